@@ -1,0 +1,76 @@
+//! What every error and warning tells its reader besides the message.
+
+use std::fmt;
+
+/// Whose problem an error is. The command line turns this into its exit code.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Failure {
+    /// The answer is no: a conflict, a stale lock, a bad signature or a refusal.
+    Refused,
+    /// The arguments or a file are wrong.
+    Input,
+    /// A registry or a cluster failed.
+    Remote,
+}
+
+/// An error that knows its class and, where there is one, the next step.
+pub trait Diagnostic: std::error::Error + Send + Sync + 'static {
+    /// Whose problem this is.
+    fn failure(&self) -> Failure;
+
+    /// What the reader can do about it.
+    fn hint(&self) -> Option<String> {
+        None
+    }
+
+    /// The separate errors that this one gathers, if it gathers any.
+    fn parts(&self) -> Vec<&dyn Diagnostic> {
+        Vec::new()
+    }
+}
+
+/// Something that the user should know, though the operation went ahead.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Warning {
+    /// The fact.
+    pub message: String,
+    /// What the reader can do about it.
+    pub hint: Option<String>,
+}
+
+impl Warning {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None }
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+/// Shows text that others wrote on one short line, so that it cannot pose as our own output.
+pub(crate) struct Excerpt<'a>(pub &'a str);
+
+impl fmt::Display for Excerpt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST: usize = 600;
+        for (count, character) in self.0.chars().enumerate() {
+            match character {
+                _ if count == LONGEST => return f.write_str("..."),
+                _ if character.is_control() => write!(f, "{}", character.escape_default())?,
+                _ => write!(f, "{character}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `1 package`, `2 packages`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Joins the items' text with a separator.
+pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,184 @@
+//! File access whose errors name the file, and whose writes are all or nothing.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use crate::{Diagnostic, Failure};
+
+/// A file operation that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action} `{}`: {cause}", path.display())]
+pub struct FileError {
+    action: &'static str,
+    path: PathBuf,
+    cause: Arc<io::Error>,
+}
+
+impl FileError {
+    /// What the operating system said.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.cause.kind()
+    }
+}
+
+impl Diagnostic for FileError {
+    fn failure(&self) -> Failure {
+        Failure::Input
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait AtPath<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T, FileError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T, FileError> {
+        self.map_err(|cause| FileError { action, path: path.to_owned(), cause: Arc::new(cause) })
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn if_present<T>(result: Result<T, FileError>) -> Result<Option<T>, FileError> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads a whole file, refusing one of more than `limit` bytes.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
+    let attempt = || {
+        let file = File::open(path)?;
+        read_bounded(&file, file.metadata()?.len(), limit)
+    };
+    attempt().at("read", path)
+}
+
+/// Reads to the end, refusing more than `limit` bytes whatever size was announced.
+pub(crate) fn read_bounded(reader: impl Read, announced: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20));
+    if announced > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(announced as usize + 1);
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Who may read a new file.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Readers {
+    Anyone,
+    Owner,
+}
+
+/// A file that takes its place only once it is complete.
+pub(crate) struct Draft {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Draft {
+    /// Starts a file beside `path`, keeping a symbolic link and the mode of a file already there.
+    pub fn new(path: &Path, readers: Readers) -> Result<Self, FileError> {
+        let destination = if path.is_symlink() { fs::canonicalize(path).at("follow", path)? } else { path.to_owned() };
+        let existing = fs::metadata(&destination).ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Err(io::Error::other("it is not a regular file")).at("write", path);
+        }
+        let draft = Self::in_directory(parent(&destination), &destination, readers)?;
+        if let Some(existing) = existing {
+            draft.file.as_file().set_permissions(existing.permissions()).at("write", path)?;
+        }
+        Ok(draft)
+    }
+
+    /// Starts a file in `directory`, which must be on the same file system as `destination`.
+    pub fn in_directory(directory: &Path, destination: &Path, readers: Readers) -> Result<Self, FileError> {
+        fs::create_dir_all(directory).at("create", directory)?;
+        let mut options = File::options();
+        options.read(true).write(true).create_new(true);
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, if readers == Readers::Owner { 0o600 } else { 0o666 });
+        let file = tempfile::Builder::new()
+            .prefix(DRAFT_PREFIX)
+            .make_in(directory, |path| options.open(path))
+            .at("write", destination)?;
+        Ok(Self { file, destination: destination.to_owned() })
+    }
+
+    pub fn file(&mut self) -> &mut File {
+        self.file.as_file_mut()
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> Result<(), FileError> {
+        self.file.as_file_mut().write_all(bytes).at("write", &self.destination)
+    }
+
+    /// Waits until the content would survive a power cut.
+    pub fn sync(&self) -> Result<(), FileError> {
+        self.file.as_file().sync_all().at("write", &self.destination)
+    }
+
+    pub fn commit(self) -> Result<(), FileError> {
+        self.file.persist(&self.destination).map(drop).map_err(|error| error.error).at("write", &self.destination)
+    }
+
+    /// Commits unless the destination exists.
+    pub fn commit_new(self) -> Result<(), FileError> {
+        self.file
+            .persist_noclobber(&self.destination)
+            .map(drop)
+            .map_err(|error| error.error)
+            .at("create", &self.destination)
+    }
+}
+
+/// How the names of unfinished files start, so that what a killed process left can be found.
+const DRAFT_PREFIX: &str = ".xpkg-draft-";
+
+/// Removes the drafts that killed processes left in `directory`, as far as it can.
+pub(crate) fn sweep_drafts(directory: &Path) {
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        let is_draft = entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX);
+        if is_draft && is_untouched_for(&entry.path(), Duration::from_secs(3600)) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// Whether a file was last written at least `age` ago.
+pub(crate) fn is_untouched_for(path: &Path, age: Duration) -> bool {
+    fs::metadata(path).and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().unwrap_or_default() >= age)
+}
+
+/// Replaces a file whose loss would hurt, durably.
+pub(crate) fn write(path: &Path, bytes: &[u8], readers: Readers) -> Result<(), FileError> {
+    let mut draft = Draft::new(path, readers)?;
+    draft.write_all(bytes)?;
+    draft.sync()?;
+    draft.commit()
+}
+
+/// Replaces a file that can be made again, without waiting for the disk.
+pub(crate) fn write_derived(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let mut draft = Draft::new(path, Readers::Anyone)?;
+    draft.write_all(bytes)?;
+    draft.commit()
+}
+
+/// The directory that holds `path`, which is `.` for a bare file name.
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// `directory/name`, without a leading `./` to clutter messages.
+pub(crate) fn join(directory: &Path, name: impl AsRef<Path>) -> PathBuf {
+    if directory == Path::new(".") { name.as_ref().to_owned() } else { directory.join(name) }
+}

@@ -1,0 +1,136 @@
+//! Carries a lock's closure to a mirror, and says what a cluster needs in order to use it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::diagnostic::joined;
+use crate::oci::copy::Job;
+use crate::oci::{self, Client, Destination, Digest, Image, MirrorRule, Mirrors, Reference, Repository};
+use crate::project::{Lock, Mirror};
+use crate::{Diagnostic, Failure};
+
+/// A mirror that cannot be filled.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] oci::Error),
+    #[error("there is no mirror to fill")]
+    NoDestination,
+    #[error("no mirror rule covers {}", joined(.0.iter().map(|package| format!("`{package}`")), ", "))]
+    Uncovered(Vec<Repository>),
+    #[error("`{0}` has no repository in its name, so it has no place in a mirror")]
+    Unnamed(String),
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        match self {
+            Self::Store(error) => error.failure(),
+            Self::Uncovered(_) => Failure::Refused,
+            _ => Failure::Input,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Store(error) => error.hint(),
+            Self::NoDestination => {
+                Some("name one with `--to HOST/PREFIX` or `--to oci:PATH`, or under `mirrors` in `xpkg.yaml`".into())
+            }
+            Self::Uncovered(_) => Some("a bare `--to HOST/PREFIX` covers every registry".into()),
+            Self::Unnamed(_) => Some("`xpkg copy` gives one image a name".into()),
+        }
+    }
+}
+
+/// Every image that a lock needs: its packages, and their separate runtimes.
+pub fn closure(lock: &Lock) -> Vec<Reference> {
+    let all: indexmap::IndexSet<_> = lock
+        .packages()
+        .iter()
+        .flat_map(|locked| [Some(locked.reference()), locked.runtime.clone()])
+        .flatten()
+        .collect();
+    all.into_iter().collect()
+}
+
+/// What to copy where.
+pub struct Routes {
+    /// One for each image that a rule covers.
+    pub jobs: Vec<Job>,
+    /// The repositories that no rule covers and that are not in a mirror's registry already.
+    pub uncovered: Vec<Repository>,
+}
+
+/// Gives each image its place under `rules`.
+pub fn route(client: &Client, images: Vec<Image>, rules: &Mirrors) -> Result<Routes, Error> {
+    rules.rules().next().ok_or(Error::NoDestination)?;
+    let mut routes = Routes { jobs: Vec::new(), uncovered: Vec::new() };
+    for image in images {
+        let name = image.repo.upstream_name().clone();
+        let is_in_mirror =
+            |rule: &MirrorRule| matches!(&rule.to, Destination::Registry(prefix) if *prefix.host() == name.host());
+        match rules.rule_for(&name) {
+            _ if name.is_unnamed() => return Err(Error::Unnamed(image.place())),
+            Some(rule) => {
+                routes.jobs.push(Job { to: client.mirror_sink(rule, &name)?, tag: image.tag.clone(), from: image })
+            }
+            None if rules.rules().any(is_in_mirror) => {}
+            None => routes.uncovered.push(name),
+        }
+    }
+    if routes.jobs.is_empty() && !routes.uncovered.is_empty() {
+        Err(Error::Uncovered(routes.uncovered))
+    } else {
+        Ok(routes)
+    }
+}
+
+/// An ImageConfig whose name follows from its owner, its purpose and its prefixes.
+pub fn image_config(owner: &str, purpose: &str, prefixes: &[String], mut spec: Value) -> Value {
+    let name = format!("xpkg-{owner}-{purpose}-{}", &Digest::of(prefixes.join(" ").as_bytes()).hex()[..10]);
+    spec["matchImages"] = prefixes.iter().map(|prefix| json!({"type": "Prefix", "prefix": prefix})).collect();
+    json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "ImageConfig", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The ImageConfigs that make a cluster pull `packages` from their mirrors.
+///
+/// Crossplane matches raw text, so each prefix ends at a boundary: `org/` must not catch `organ`.
+pub fn image_configs<'a>(
+    owner: &str,
+    mirrors: &[Mirror],
+    packages: impl IntoIterator<Item = &'a Repository>,
+) -> Vec<Value> {
+    let rules = Mirrors::default().or(mirrors.iter().map(|mirror| mirror.rule.clone()));
+    let (mut rewrites, mut secrets) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for package in packages {
+        let Some(rule) = rules.rule_for(package).filter(|rule| matches!(rule.to, Destination::Registry(_))) else {
+            continue;
+        };
+        let Ok(renamed) = rule.rename(package) else { continue };
+        let from = rule.from.as_ref().map_or_else(|| package.host().to_string(), ToString::to_string);
+        let to = &renamed.as_str()[..renamed.as_str().len() - (package.as_str().len() - from.len())];
+        let secret = mirrors.iter().find(|mirror| mirror.rule == *rule).and_then(|mirror| mirror.pull_secret.as_ref());
+        for boundary in if from == package.as_str() { &[":", "@"][..] } else { &["/"] } {
+            rewrites.insert(format!("{from}{boundary}"), format!("{to}{boundary}"));
+            // Secrets are matched after the rewrite.
+            secret
+                .into_iter()
+                .for_each(|secret| _ = secrets.entry(secret).or_default().insert(format!("{to}{boundary}")));
+        }
+    }
+    let rewrites = rewrites
+        .into_iter()
+        .map(|(from, to)| image_config(owner, "mirror", &[from], json!({"rewriteImage": {"prefix": to}})));
+    let login = |(secret, prefixes): (&String, BTreeSet<_>)| {
+        image_config(
+            owner,
+            "login",
+            &Vec::from_iter(prefixes),
+            json!({"registry": {"authentication": {"pullSecretRef": {"name": secret}}}}),
+        )
+    };
+    rewrites.chain(secrets.into_iter().map(login)).collect()
+}

@@ -1,0 +1,114 @@
+//! What hangs on an image: cosign's `sha256-<hex>.*` tags, and referrers.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use serde_json::json;
+
+use super::retry::retry;
+use super::store::Supply;
+use super::{Assembly, Descriptor, Digest, Image, Manifest, Repo, Result, Sink, Tag, media};
+
+pub(crate) const SIGNATURES: &str = ".sig";
+pub(crate) const ATTESTATIONS: &str = ".att";
+pub(super) const SBOM: &str = ".sbom";
+
+/// A repository's attachments. Knowing its tags saves asking for each one that might exist.
+pub(crate) struct Attachments<'a> {
+    repo: &'a Repo,
+    tags: Option<HashSet<Tag>>,
+}
+
+/// The manifests that name one subject.
+#[derive(Default)]
+pub(crate) struct Referrers {
+    pub descriptors: Vec<Descriptor>,
+    /// The index under the fallback tag, which registries with no referrers API need.
+    pub fallback: Option<Manifest>,
+}
+
+impl<'a> Attachments<'a> {
+    /// For a few questions, which are quicker asked directly.
+    pub fn of(repo: &'a Repo) -> Self {
+        Self { repo, tags: None }
+    }
+
+    /// For many questions.
+    pub async fn listed(repo: &'a Repo) -> Result<Self> {
+        let tags = repo.store.tags_if_few(&repo.name).await?;
+        Ok(Self { repo, tags: tags.map(|tags| tags.into_iter().filter(Tag::is_attachment).collect()) })
+    }
+
+    /// Whether the tag is known to exist.
+    pub fn knows_of(&self, tag: &Tag) -> bool {
+        self.tags.as_ref().is_some_and(|tags| tags.contains(tag))
+    }
+
+    /// The manifest under `sha256-<hex><suffix>`.
+    pub async fn tagged(&self, subject: Digest, suffix: &str) -> Result<Option<Manifest>> {
+        let tag = Tag::attached_to(subject, suffix);
+        if self.tags.is_some() && !self.knows_of(&tag) {
+            return Ok(None);
+        }
+        // GitLab answers for such a tag with the subject itself.
+        Ok(self.repo.find_manifest(&tag.into()).await?.filter(|manifest| manifest.digest() != subject))
+    }
+
+    /// Asks the API and the fallback tag, since a registry that gained the API may have both.
+    pub async fn referrers(&self, subject: Digest) -> Result<Referrers> {
+        self.referrers_with(subject, self.repo.store.indexed_referrers(&self.repo.name, subject)).await
+    }
+
+    /// As [`Self::referrers`], with the API's answer already on its way.
+    pub async fn referrers_with(
+        &self,
+        subject: Digest,
+        indexed: impl Future<Output = Result<Option<Vec<Descriptor>>>>,
+    ) -> Result<Referrers> {
+        let (indexed, fallback) = tokio::try_join!(indexed, self.tagged(subject, ""))?;
+        let fallback = fallback.filter(Manifest::is_index);
+        let mut descriptors: Vec<_> =
+            fallback.iter().flat_map(Manifest::children).cloned().chain(indexed.into_iter().flatten()).collect();
+        descriptors.sort_by_key(|descriptor| descriptor.digest);
+        descriptors.dedup_by_key(|descriptor| descriptor.digest);
+        Ok(Referrers { descriptors, fallback })
+    }
+
+    /// Reads the listed manifests, less those that were deleted since or name another subject.
+    pub async fn read(&self, subject: Digest, listed: impl IntoIterator<Item = &Descriptor>) -> Result<Vec<Manifest>> {
+        let digests: Vec<_> = listed.into_iter().map(|descriptor| descriptor.digest).collect();
+        let manifests = try_join_all(
+            digests.into_iter().map(|digest| async move { self.repo.find_manifest(&digest.into()).await }),
+        )
+        .await?;
+        Ok(manifests.into_iter().flatten().filter(|manifest| manifest.subject() == Some(subject)).collect())
+    }
+}
+
+/// The image in which cosign keeps signatures or attestations, one a layer.
+pub(crate) fn layered(mut assembly: Assembly, layers: &[Descriptor]) -> (Image, Manifest) {
+    let diff_ids: Vec<_> = layers.iter().map(|layer| layer.digest).collect();
+    let config =
+        json!({"architecture": "", "os": "", "rootfs": {"type": "layers", "diff_ids": diff_ids}, "config": {}});
+    let manifest = Manifest::image(media::IMAGE, &assembly.add_bytes(media::CONFIG, config.to_string()), layers);
+    (assembly.finish(&manifest), manifest)
+}
+
+/// Adds `referrer` to the store, and to the fallback tag if the store does not list it by itself.
+pub(crate) async fn add_referrer(sink: &Sink, parts: Assembly, referrer: &Manifest, subject: Digest) -> Result<()> {
+    let from = parts.finish(referrer).repo;
+    let (target, name) = (&sink.target, sink.name());
+    let put_blobs = referrer.blobs().map(|descriptor| {
+        let supply = Supply { from: &from, descriptor, on_bytes: Arc::new(drop), gate: None };
+        async move { retry(|| target.put_blob(name, &supply, None)).await }
+    });
+    try_join_all(put_blobs).await?;
+    if !target.put_manifest(name, referrer, None).await? {
+        let held = Attachments::of(sink).tagged(subject, "").await?.filter(Manifest::is_index);
+        let entries: Vec<_> =
+            held.iter().flat_map(Manifest::children).cloned().chain([referrer.referrer_descriptor()]).collect();
+        target.put_manifest(name, &Manifest::index(&entries), Some(&Tag::attached_to(subject, "").into())).await?;
+    }
+    target.commit().await
+}

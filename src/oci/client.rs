@@ -1,0 +1,202 @@
+//! Turns names and locations into stores, applying mirrors and the cache.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::cache::Cached;
+use super::layout::Layout;
+use super::registry::{Access, Endpoint, Network, Registry};
+use super::store::Store;
+use super::{
+    Cache, Destination, Error, Host, Image, Location, Login, MirrorRule, Mirrors, Reference, Repo, Repository, Result,
+    Sink, Tag, Transport,
+};
+
+/// How to reach registries.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Make no request; use only the cache and layouts.
+    pub offline: bool,
+    /// Where to keep manifests and package metadata.
+    pub cache: Option<Cache>,
+    /// TLS and timeouts.
+    pub transport: Transport,
+}
+
+/// The way in to every store. Clones share connections, tokens and open layouts.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    mirrors: Mirrors,
+    uses_cache: bool,
+    write_access: Access,
+}
+
+struct Shared {
+    offline: bool,
+    cache: Option<Cache>,
+    network: Arc<Network>,
+    endpoints: Mutex<HashMap<Host, Arc<Endpoint>>>,
+    registries: Mutex<HashMap<(Host, Access), Arc<Registry>>>,
+    layouts: Mutex<HashMap<PathBuf, Arc<Layout>>>,
+}
+
+impl Client {
+    /// A client with no mirrors. Nothing is opened until it is used.
+    pub fn new(Settings { offline, cache, transport }: Settings) -> Self {
+        let network = Arc::new(Network::new(transport));
+        let shared = Shared {
+            offline,
+            cache,
+            network,
+            endpoints: Mutex::default(),
+            registries: Mutex::default(),
+            layouts: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared), mirrors: Mirrors::default(), uses_cache: true, write_access: Access::Push }
+    }
+
+    /// Also reads through `rules`, where the mirrors given so far do not apply.
+    #[must_use]
+    pub fn with_mirrors(&self, rules: impl IntoIterator<Item = MirrorRule>) -> Self {
+        Self { mirrors: self.mirrors.clone().or(rules), ..self.clone() }
+    }
+
+    /// Reads through `rules` and no other mirrors.
+    #[must_use]
+    pub fn with_only_mirrors(&self, rules: impl IntoIterator<Item = MirrorRule>) -> Self {
+        Self { mirrors: Mirrors::default().or(rules), ..self.clone() }
+    }
+
+    /// Asks registries even for what the cache holds, to prove that they hold it too.
+    #[must_use]
+    pub fn without_cache(&self) -> Self {
+        Self { uses_cache: false, ..self.clone() }
+    }
+
+    /// Opens sinks with the right to read only, for looking at a target without changing it.
+    #[must_use]
+    pub fn read_only(&self) -> Self {
+        Self { write_access: Access::Pull, ..self.clone() }
+    }
+
+    /// Whether requests are forbidden.
+    pub fn is_offline(&self) -> bool {
+        self.shared.offline
+    }
+
+    /// The mirrors that reads go through.
+    pub fn mirrors(&self) -> &Mirrors {
+        &self.mirrors
+    }
+
+    pub(crate) fn network(&self) -> &Network {
+        &self.shared.network
+    }
+
+    fn endpoint(&self, host: &Host) -> Result<Arc<Endpoint>> {
+        if self.shared.offline {
+            return Err(Error::Offline(host.clone()));
+        }
+        Ok(self
+            .shared
+            .endpoints
+            .lock()
+            .entry(host.clone())
+            .or_insert_with(|| Arc::new(Endpoint::new(host.clone(), self.shared.network.clone(), None)))
+            .clone())
+    }
+
+    fn registry(&self, host: Host, access: Access) -> Result<Arc<Registry>> {
+        let endpoint = self.endpoint(&host)?;
+        Ok(self
+            .shared
+            .registries
+            .lock()
+            .entry((host, access))
+            .or_insert_with(|| Arc::new(Registry::new(endpoint, access)))
+            .clone())
+    }
+
+    fn layout(&self, path: &Path) -> Result<Arc<Layout>> {
+        let mut layouts = self.shared.layouts.lock();
+        if let Some(layout) = layouts.get(path) {
+            return Ok(layout.clone());
+        }
+        let layout = Arc::new(Layout::open(path)?);
+        layouts.insert(path.to_owned(), layout.clone());
+        Ok(layout)
+    }
+
+    fn registry_repo(&self, name: Repository) -> Result<Repo> {
+        let store: Arc<dyn Store> = match self.shared.cache.clone().filter(|_| self.uses_cache) {
+            Some(cache) if self.shared.offline => Arc::new(Cached { cache, registry: None }),
+            Some(cache) => Arc::new(Cached { cache, registry: Some(self.registry(name.host(), Access::Pull)?) }),
+            None => self.registry(name.host(), Access::Pull)?,
+        };
+        Ok(Repo::new(store, name))
+    }
+
+    /// A repository, read from its mirror if it has one.
+    pub fn repo(&self, name: &Repository) -> Result<Repo> {
+        let Some(rule) = self.mirrors.rule_for(name) else { return self.registry_repo(name.clone()) };
+        let repo = match &rule.to {
+            Destination::Registry(_) => self.registry_repo(rule.rename(name)?)?,
+            Destination::Layout(path) => Repo::new(self.layout(path)?.existing()?, name.clone()),
+        };
+        Ok(Repo { upstream: Some(name.clone()), ..repo })
+    }
+
+    /// The image that a reference names, read from its mirror if it has one.
+    pub fn image(&self, reference: &Reference) -> Result<Image> {
+        Ok(self.repo(reference.repository())?.image(reference.tag().cloned(), reference.identifier().clone()))
+    }
+
+    /// The image at a location.
+    pub fn open(&self, location: &Location) -> Result<Image> {
+        match location {
+            Location::Registry(reference) => self.image(reference),
+            Location::Layout { path, reference } => self.layout(path)?.existing()?.image(reference.as_ref()),
+            Location::File(path) => Layout::open_file(path),
+        }
+    }
+
+    /// The named images of a layout, less the signatures and other things attached to them.
+    pub fn images_in(&self, layout: &Path) -> Result<Vec<Image>> {
+        self.layout(layout)?.existing()?.images()
+    }
+
+    /// Where `rule` puts a repository.
+    pub fn mirror_sink(&self, rule: &MirrorRule, name: &Repository) -> Result<Sink> {
+        let name = rule.rename(name)?;
+        Ok(match &rule.to {
+            Destination::Registry(prefix) => Sink::new(self.registry(prefix.host().clone(), self.write_access)?, name),
+            Destination::Layout(path) => Sink::new(self.layout(path)?, name),
+        })
+    }
+
+    /// Where to write `image` so that it is at `location`, and under which tag. Mirrors play no part.
+    ///
+    /// A location that gives no name takes the image's own.
+    pub fn sink(&self, location: &Location, image: &Image) -> Result<(Sink, Option<Tag>)> {
+        let (name, tag) = match location.reference() {
+            Some(reference) => (reference.repository().clone(), reference.tag().cloned()),
+            None => (image.repo.upstream_name().clone(), image.tag.clone()),
+        };
+        let sink = match location {
+            Location::Registry(_) => Sink::new(self.registry(name.host(), self.write_access)?, name),
+            Location::Layout { path, .. } => Sink::new(self.layout(path)?, name),
+            Location::File(path) => Sink::new(Arc::new(Layout::new_file(path)), name),
+        };
+        Ok((sink, tag))
+    }
+
+    /// Fails unless the registry accepts `login`.
+    pub async fn check_login(&self, host: &Host, login: Login) -> Result<()> {
+        self.endpoint(host)?;
+        Endpoint::new(host.clone(), self.shared.network.clone(), Some(login)).ping().await
+    }
+}

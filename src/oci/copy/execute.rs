@@ -1,0 +1,197 @@
+//! Carries out a plan.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::future::{BoxFuture, try_join_all};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::plan::{JOBS_AT_ONCE, JobPlan, Referring, Tagged, Tree};
+use super::{Outcome, Plan, Progress};
+use crate::oci::retry::retry;
+use crate::oci::store::Supply;
+use crate::oci::{Descriptor, Digest, Identifier, Repo, Repository, Result, Tag};
+
+/// Each large transfer holds buffers at both ends, so these bound memory.
+const LARGE_TRANSFERS_AT_ONCE: usize = 16;
+const LARGE: u64 = 256 << 10;
+
+/// A blob in one repository of one store.
+type Spot = (usize, Repository, Digest);
+
+struct Execution<'a> {
+    plan: &'a Plan,
+    progress: Arc<dyn Progress>,
+    placed: Mutex<HashMap<Spot, Arc<OnceCell<()>>>>,
+    sent: Vec<AtomicU64>,
+    large_transfers: Arc<Semaphore>,
+}
+
+impl Plan {
+    /// Sends what is missing, and says what that was for each image, in order.
+    pub async fn execute(&self, progress: Arc<dyn Progress>) -> Result<Vec<Outcome>> {
+        progress.planned(self.preview().iter().fold(0, |sum, outcome| sum.saturating_add(outcome.bytes)));
+        let sent = self.jobs.iter().map(|_| AtomicU64::new(0)).collect();
+        let execution = Execution {
+            plan: self,
+            progress,
+            placed: Mutex::default(),
+            sent,
+            large_transfers: Arc::new(Semaphore::new(LARGE_TRANSFERS_AT_ONCE)),
+        };
+        let running: Vec<_> = (0..self.jobs.len()).map(|index| execution.run(index).boxed()).collect();
+        stream::iter(running).buffer_unordered(JOBS_AT_ONCE).try_collect::<()>().await?;
+        for plan in &self.jobs {
+            plan.job.to.target.commit().await?;
+        }
+        Ok((0..self.jobs.len()).map(|index| execution.outcome(index)).collect())
+    }
+}
+
+impl Execution<'_> {
+    fn job(&self, index: usize) -> &JobPlan {
+        &self.plan.jobs[index]
+    }
+
+    fn outcome(&self, index: usize) -> Outcome {
+        self.job(index).outcome(self.sent[index].load(Ordering::Relaxed))
+    }
+
+    async fn run(&self, index: usize) -> Result<()> {
+        let plan = self.job(index);
+        let is_needed = plan.needs(&plan.image);
+        let referring: Vec<_> = plan.referring.iter().filter(|referring| plan.needs_referrers(referring)).collect();
+        let image = async {
+            if is_needed {
+                self.put_parts(index, &plan.image.tree).await?;
+            }
+            // Some registries take a referrer only once they have its subject.
+            if is_needed && !referring.is_empty() {
+                self.put_manifest(index, &plan.image.tree, None).await?;
+            }
+            Ok(())
+        };
+        let referrer_parts = try_join_all(
+            referring.iter().flat_map(|referring| &referring.trees).map(|tree| self.put_parts(index, tree)),
+        );
+        let attached =
+            try_join_all(plan.attached.iter().filter(|tagged| plan.needs(tagged)).map(|tagged| async move {
+                self.put_parts(index, &tagged.tree).await?;
+                self.put_name(index, tagged).await
+            }));
+        tokio::try_join!(image, referrer_parts, attached)?;
+        self.put_referrers(index, referring).await?;
+        if is_needed {
+            self.put_name(index, &plan.image).await?;
+        }
+        self.progress.finished(&self.outcome(index));
+        Ok(())
+    }
+
+    /// Writes referrers in waves, so that each follows its subject.
+    async fn put_referrers(&self, index: usize, mut waiting: Vec<&Referring>) -> Result<()> {
+        let sink = &self.job(index).job.to;
+        while !waiting.is_empty() {
+            let is_pending = |subject| {
+                waiting.iter().flat_map(|referring| &referring.trees).any(|tree| tree.manifest.digest() == subject)
+            };
+            let (later, now): (Vec<_>, Vec<_>) = waiting.iter().partition(|referring| is_pending(referring.subject));
+            let writing = now.into_iter().map(|referring: &Referring| async move {
+                let listed =
+                    try_join_all(referring.trees.iter().map(|tree| self.put_manifest(index, tree, None))).await?;
+                match referring.fallback.as_ref().filter(|_| listed.contains(&false)) {
+                    Some(fallback) => {
+                        sink.target
+                            .put_manifest(sink.name(), fallback, Some(&Tag::attached_to(referring.subject, "").into()))
+                            .await
+                    }
+                    None => Ok(true),
+                }
+            });
+            try_join_all(writing).await?;
+            waiting = later;
+        }
+        Ok(())
+    }
+
+    async fn put_name(&self, index: usize, tagged: &Tagged) -> Result<()> {
+        let name = tagged.tag.clone().map_or(tagged.tree.manifest.digest().into(), Identifier::Tag);
+        // A registry with immutable tags refuses even the same content twice.
+        self.put_manifest(index, &tagged.tree, Some(&name).filter(|_| !tagged.is_in_place)).await.map(drop)
+    }
+
+    async fn put_manifest(&self, index: usize, tree: &Tree, name: Option<&Identifier>) -> Result<bool> {
+        let sink = &self.job(index).job.to;
+        sink.target.put_manifest(sink.name(), &tree.manifest, name).await
+    }
+
+    /// Writes everything that the top manifest of `tree` names.
+    fn put_parts<'a>(&'a self, index: usize, tree: &'a Tree) -> BoxFuture<'a, Result<()>> {
+        let blobs = try_join_all(tree.manifest.blobs().map(move |blob| self.place_blob(index, &tree.from, blob)));
+        let children = try_join_all(tree.children.iter().map(move |child| async move {
+            self.put_parts(index, child).await?;
+            if self.job(index).surveyed.get(&child.manifest.digest()) != Some(&true) {
+                self.put_manifest(index, child, None).await?;
+            }
+            Ok(())
+        }));
+        async { tokio::try_join!(blobs, children).map(drop) }.boxed()
+    }
+
+    fn place_blob<'a>(&'a self, index: usize, from: &'a Repo, blob: &'a Descriptor) -> BoxFuture<'a, Result<()>> {
+        async move {
+            let (plan, store) = (self.job(index), self.job(index).job.to.store_id());
+            let (sink, is_held) = (&plan.job.to, plan.surveyed.get(&blob.digest).copied());
+            let Some(owner) = self.plan.owners.get(&(store, blob.digest)).filter(|_| is_held != Some(true)) else {
+                return Ok(());
+            };
+            let home = self.job(owner.job).job.to.name();
+            let once = self.placed.lock().entry((store, sink.name().clone(), blob.digest)).or_default().clone();
+            let place = || async {
+                if home != sink.name() {
+                    if !owner.has_it {
+                        self.place_blob(owner.job, from, blob).await?;
+                    }
+                    self.send(index, from, blob, Some(home)).await
+                } else if owner.has_it {
+                    Ok(())
+                } else if is_held.is_none() && sink.target.has_blob(home, blob).await? {
+                    self.progress.advanced(blob.size);
+                    Ok(())
+                } else {
+                    self.send(index, from, blob, None).await
+                }
+            };
+            once.get_or_try_init(place).await.copied()
+        }
+        .boxed()
+    }
+
+    async fn send(
+        &self,
+        index: usize,
+        from: &Repo,
+        descriptor: &Descriptor,
+        sibling: Option<&Repository>,
+    ) -> Result<()> {
+        let sink = &self.job(index).job.to;
+        // Only new ground counts, so that a second attempt does not overrun the total.
+        let furthest = Arc::new(AtomicU64::new(0));
+        let attempt = || async {
+            let (progress, furthest, position) = (self.progress.clone(), furthest.clone(), AtomicU64::new(0));
+            let on_bytes = Arc::new(move |bytes| {
+                let position = position.fetch_add(bytes, Ordering::Relaxed) + bytes;
+                progress.advanced(position.saturating_sub(furthest.fetch_max(position, Ordering::Relaxed)));
+            });
+            let gate = Some(&self.large_transfers).filter(|_| descriptor.size > LARGE);
+            sink.target.put_blob(sink.name(), &Supply { from, descriptor, on_bytes, gate }, sibling).await
+        };
+        if retry(attempt).await? {
+            self.sent[index].fetch_add(descriptor.size, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}

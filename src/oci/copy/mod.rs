@@ -1,0 +1,75 @@
+//! Copies images, with everything attached to them, from one store to another.
+//!
+//! Push, pull, copy and mirror are all this. A [`Plan`] is made first, without writing, so that a
+//! refusal changes nothing. Then blobs land before the manifest that names them, and the tag moves
+//! last: an interrupted copy never exposes half an image, and running it again sends only what is
+//! missing. A blob that several images share is sent once and mounted for the rest.
+
+mod execute;
+mod plan;
+
+use serde::Serialize;
+
+pub use self::plan::Plan;
+use super::{Digest, Image, Result, Sink, Tag};
+
+/// One image to copy.
+#[derive(Clone)]
+pub struct Job {
+    /// The image.
+    pub from: Image,
+    /// Where it goes.
+    pub to: Sink,
+    /// The tag that it gets there.
+    pub tag: Option<Tag>,
+}
+
+/// How to copy.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Overwrite a release tag that holds other content.
+    pub force: bool,
+    /// Ask the target for every part, rather than trust a tag that is in place.
+    pub survey: bool,
+    /// Leave signatures and other attachments behind.
+    pub bare: bool,
+}
+
+/// What happened to one image, or what would.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    /// The image, as a user would write it.
+    pub source: String,
+    /// Where it went, with its tag and digest.
+    pub target: String,
+    /// Its digest, which is the same in both places.
+    pub digest: Digest,
+    /// How many signatures, attestations and other attachments go with it.
+    pub attachments: usize,
+    /// What the target lacked, in words. Empty if it was in sync.
+    pub missing: Vec<String>,
+    /// The bytes of the blobs sent for it. A shared blob counts for one image.
+    pub bytes: u64,
+}
+
+/// Hears how a copy is going.
+pub trait Progress: Send + Sync {
+    /// At most this many bytes will be sent.
+    fn planned(&self, _bytes: u64) {}
+
+    /// This many more were sent, or turned out not to be needed.
+    fn advanced(&self, _bytes: u64) {}
+
+    /// An image is complete.
+    fn finished(&self, _outcome: &Outcome) {}
+}
+
+/// Hears nothing.
+impl Progress for () {}
+
+/// Copies one image.
+pub async fn copy(job: Job, options: Options, progress: std::sync::Arc<dyn Progress>) -> Result<Outcome> {
+    // With one image, asking for its blobs beside its tag saves a round trip.
+    let plan = Plan::new(vec![job], Options { survey: true, ..options }).await?;
+    Ok(plan.execute(progress).await?.remove(0))
+}

@@ -1,0 +1,112 @@
+//! What goes wrong with stores.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Digest, Host, NameError};
+use crate::diagnostic::Excerpt;
+use crate::{Diagnostic, Failure, FileError};
+
+/// A store that failed, or lacks what was asked of it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("`{what}` was not found{}", in_mirror(.mirror.as_deref()))]
+    NotFound { what: String, mirror: Option<String>, remote: bool },
+    #[error("not allowed to {action}: {host} answered {answer}")]
+    Denied { host: Host, action: String, answer: String, credentials: String },
+    #[error("`{0}` is not cached, and xpkg is offline")]
+    NotCached(String),
+    #[error("cannot reach {0}, because xpkg is offline")]
+    Offline(Host),
+    #[error("{host} failed to {action}: {fault}{}", after(*.attempts))]
+    Registry { host: Host, action: String, fault: Fault, attempts: u32 },
+    #[error("`{place}` gave content that does not match {digest}{}", after(*.attempts))]
+    Corrupt { place: String, digest: Digest, remote: bool, attempts: u32 },
+    #[error("cannot read `{what}`: {}", Excerpt(.reason))]
+    Malformed { what: String, reason: String, remote: bool },
+    #[error("`{layout}` holds {}, so the one to use must be named", crate::diagnostic::counted(.names.len(), "image"))]
+    Ambiguous { layout: String, names: Vec<String> },
+    #[error("`{reference}` already holds {}, which is not {}", .held.short(), .offered.short())]
+    TagTaken { reference: String, held: Digest, offered: Digest },
+    #[error("`{reference}` names a digest, but the content is {actual}")]
+    WrongDigest { reference: String, actual: Digest },
+    #[error("{0}")]
+    Setup(String),
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// No connection could be made.
+    Unreachable(String),
+    /// The server's certificate is not trusted, or it refused ours.
+    Tls(String),
+    /// The connection broke, or the server had a passing fault.
+    Interrupted(String),
+    /// Nothing arrived for this long.
+    Silent(Duration),
+    /// The server asked us to slow down, and perhaps for how long.
+    Throttled(String, Option<Duration>),
+    /// An answer that trying again would not change.
+    Final(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Silent(duration) => write!(f, "the connection was silent for {duration:?}"),
+            Self::Throttled(text, Some(wait)) => write!(f, "{}; it asks for a wait of {wait:?}", Excerpt(text)),
+            Self::Unreachable(text)
+            | Self::Tls(text)
+            | Self::Interrupted(text)
+            | Self::Throttled(text, None)
+            | Self::Final(text) => Excerpt(text).fmt(f),
+        }
+    }
+}
+
+fn after(attempts: u32) -> String {
+    if attempts > 1 { format!(" (tried {attempts} times)") } else { String::new() }
+}
+
+fn in_mirror(mirror: Option<&str>) -> String {
+    mirror.map(|mirror| format!(" in `{mirror}`")).unwrap_or_default()
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        match self {
+            Self::NotFound { remote: true, .. }
+            | Self::Corrupt { remote: true, .. }
+            | Self::Malformed { remote: true, .. } => Failure::Remote,
+            Self::Denied { .. } | Self::NotCached(_) | Self::Offline(_) | Self::Registry { .. } => Failure::Remote,
+            Self::TagTaken { .. } | Self::WrongDigest { .. } => Failure::Refused,
+            _ => Failure::Input,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::NotFound { mirror: Some(_), .. } => {
+                "xpkg never falls back from a mirror; `xpkg mirror` fills one".into()
+            }
+            Self::Denied { host, credentials, .. } => format!(
+                "{credentials}; `xpkg login {host}` stores a login. Some registries answer this way when a repository does not exist"
+            ),
+            Self::NotCached(_) => {
+                "run the command once without `--offline`, or read from a layout with `--mirror oci:PATH`".into()
+            }
+            Self::Registry { fault: Fault::Tls(_), host, .. } => format!(
+                "`--ca-file FILE` trusts a private authority, `--client-cert FILE` presents a certificate, and `--plain-http {host}` is for a registry with no TLS"
+            ),
+            Self::Ambiguous { layout, names } => format!("for example `{layout}:{}`", Excerpt(names.first()?)),
+            Self::TagTaken { .. } => "publish a new version, or pass `--force` to overwrite the release".into(),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,427 @@
+//! OCI layouts, as a directory or a tar, and image files.
+//!
+//! Blobs land as they arrive, each by rename, and the index changes last. A killed run therefore
+//! leaves the old layout readable, and the next run finds the blobs that it already fetched. For a
+//! tar, those blobs wait in a directory beside it.
+
+mod archive;
+mod docker_save;
+mod index;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+
+use self::archive::Archive;
+pub(crate) use self::archive::{file_header, padding};
+use self::index::{Index, Name};
+use super::store::{Store, Supply, Target};
+use super::{
+    Content, Descriptor, Digest, Error, Identifier, Image, Manifest, Reference, Repo, Repository, Result, Tag,
+};
+use crate::files::{self, AtPath, Draft, Readers};
+
+const MARKER: (&str, &[u8]) = ("oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#);
+const INDEX: &str = "index.json";
+const MAX_INDEX_SIZE: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Form {
+    Directory,
+    Tar,
+    /// A tar of one image that `docker load` reads too. Writing one replaces it.
+    File,
+}
+
+pub(super) struct Layout {
+    path: PathBuf,
+    form: Form,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    exists: bool,
+    index: Index,
+    /// Blobs in the tar, or waiting to be packed into it from elsewhere on this machine.
+    held: HashMap<Digest, Content>,
+    /// Blobs known to match their digests.
+    checked: HashSet<Digest>,
+    /// Names given since the last commit.
+    named: Vec<(Name, Descriptor)>,
+    is_changed: bool,
+    is_prepared: bool,
+    /// Held while a tar's waiting blobs are ours.
+    staging_lock: Option<File>,
+}
+
+fn blob_name(digest: Digest) -> String {
+    format!("blobs/sha256/{}", digest.hex())
+}
+
+impl Layout {
+    /// Opens a layout, or stands for an empty one that the first write will create.
+    pub fn open(path: &Path) -> Result<Self> {
+        let is_tar = path.extension().is_some_and(|extension| extension == "tar");
+        let layout =
+            Self { path: path.into(), form: if is_tar { Form::Tar } else { Form::Directory }, state: Mutex::default() };
+        *layout.state.lock() = layout.load()?;
+        Ok(layout)
+    }
+
+    /// Stands for an image file that is yet to be written.
+    pub fn new_file(path: &Path) -> Self {
+        Self { path: path.into(), form: Form::File, state: Mutex::default() }
+    }
+
+    /// Opens the one image of a file, whether that is a layout or only what `docker save` writes.
+    pub fn open_file(path: &Path) -> Result<Image> {
+        let archive = Archive::read(path)?;
+        if archive.get(INDEX).is_none() {
+            return docker_save::read(path, &archive);
+        }
+        let layout = Self::new_file(path);
+        *layout.state.lock() = layout.load_archive(&archive)?;
+        Arc::new(layout).image(None)
+    }
+
+    pub fn existing(self: Arc<Self>) -> Result<Arc<Self>> {
+        let exists = self.state.lock().exists;
+        if exists { Ok(self) } else { Err(self.malformed("there is no OCI layout there")) }
+    }
+
+    fn malformed(&self, reason: impl Into<String>) -> Error {
+        Error::Malformed { what: self.label().unwrap_or_default(), reason: reason.into(), remote: false }
+    }
+
+    fn load(&self) -> Result<State> {
+        match self.form {
+            Form::Directory => match files::if_present(files::read(&self.path.join(INDEX), MAX_INDEX_SIZE))? {
+                Some(json) => Ok(State {
+                    exists: true,
+                    index: Index::parse(json.into()).map_err(|reason| self.malformed(reason))?,
+                    ..State::default()
+                }),
+                None => Ok(State::default()),
+            },
+            Form::Tar if self.path.exists() => self.load_archive(&Archive::read(&self.path)?),
+            Form::Tar | Form::File => Ok(State::default()),
+        }
+    }
+
+    fn load_archive(&self, archive: &Archive) -> Result<State> {
+        let json = archive
+            .get(INDEX)
+            .ok_or_else(|| self.malformed("the tar has no `index.json`, so it is not an OCI layout"))?
+            .bytes(MAX_INDEX_SIZE)?;
+        let held = archive.files().filter_map(|(name, content)| {
+            Some((Digest::from_hex(name.strip_prefix("blobs/sha256/")?)?, content.clone()))
+        });
+        Ok(State {
+            exists: true,
+            index: Index::parse(json).map_err(|reason| self.malformed(reason))?,
+            held: held.collect(),
+            ..State::default()
+        })
+    }
+
+    /// The named images, less the things attached to them.
+    pub fn images(self: Arc<Self>) -> Result<Vec<Image>> {
+        let entries = self.state.lock().index.entries().map_err(|reason| self.malformed(reason))?;
+        let mut images = Vec::new();
+        for (name, descriptor) in
+            entries.into_iter().filter(|(name, _)| name.identifier.tag().is_none_or(|tag| !tag.is_attachment()))
+        {
+            // Other tools list referrers in the index, with no tag.
+            if name.identifier.tag().is_some()
+                || self.read_manifest(descriptor.digest)?.is_none_or(|manifest| manifest.subject().is_none())
+            {
+                images.push(
+                    Repo::new(self.clone(), name.repository)
+                        .image(name.identifier.tag().cloned(), descriptor.digest.into()),
+                );
+            }
+        }
+        Ok(images)
+    }
+
+    /// The image that `reference` names, or the only one.
+    pub fn image(self: Arc<Self>, reference: Option<&Reference>) -> Result<Image> {
+        if let Some(reference) = reference {
+            return Ok(Repo::new(self, reference.repository().clone())
+                .image(reference.tag().cloned(), reference.identifier().clone()));
+        }
+        let mut images = self.clone().images()?;
+        if images.iter().any(|image| image.identifier != images[0].identifier) {
+            let names = images.iter().map(|image| {
+                index::written_name(image.repo.name(), &image.tag.clone().map_or(image.identifier.clone(), Into::into))
+            });
+            return match self.form {
+                Form::File => Err(self.malformed(format!("it holds {} images where one was expected", images.len()))),
+                _ => Err(Error::Ambiguous {
+                    layout: self.label().unwrap_or_default(),
+                    names: names.map(Option::unwrap_or_default).collect(),
+                }),
+            };
+        }
+        images.pop().ok_or_else(|| self.malformed("it holds no image"))
+    }
+
+    /// Where blobs are written: the layout itself, or the waiting room of a tar.
+    fn directory(&self) -> PathBuf {
+        match self.form {
+            Form::Directory => self.path.clone(),
+            _ => self.path.with_file_name(format!(".{}.partial", self.path.file_name().unwrap_or_default().display())),
+        }
+    }
+
+    fn content(&self, digest: Digest) -> Option<Content> {
+        let held = self.state.lock().held.get(&digest).cloned();
+        held.or_else(|| Content::of_file(&self.directory().join(blob_name(digest))).ok())
+    }
+
+    fn read_manifest(&self, digest: Digest) -> Result<Option<Manifest>> {
+        let Some(content) = self.content(digest) else { return Ok(None) };
+        let bytes = content.bytes(Manifest::MAX_SIZE)?;
+        if Digest::of(&bytes) != digest {
+            return Err(self.corrupt(digest));
+        }
+        Manifest::parse(bytes).map(Some).map_err(|reason| self.malformed(format!("{digest}: {reason}")))
+    }
+
+    fn corrupt(&self, digest: Digest) -> Error {
+        Error::Corrupt { place: self.label().unwrap_or_default(), digest, remote: false, attempts: 1 }
+    }
+
+    /// Makes the directory for blobs, once.
+    fn prepare(&self) -> Result<()> {
+        let (mut state, directory) = (self.state.lock(), self.directory());
+        while !state.is_prepared {
+            fs::create_dir_all(directory.join("blobs/sha256")).at("create", &directory)?;
+            let lock = self.lock_directory()?;
+            // The writer that we waited for removes a tar's waiting room when it is done.
+            state.is_prepared = directory.join(MARKER.0).exists();
+            if self.form != Form::Directory {
+                state.staging_lock = state.is_prepared.then_some(lock);
+            } else if !directory.join(INDEX).exists() {
+                files::write_derived(&directory.join(INDEX), &Index::default().to_json())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until no other process is changing the layout.
+    fn lock_directory(&self) -> Result<File> {
+        let path = self.directory().join(MARKER.0);
+        let attempt = || {
+            let mut file = File::options().create(true).append(true).read(true).open(&path)?;
+            file.lock()?;
+            if file.metadata()?.len() == 0 {
+                io::Write::write_all(&mut file, MARKER.1)?;
+            }
+            Ok(file)
+        };
+        Ok(attempt().at("lock", &path)?)
+    }
+
+    fn draft(&self, digest: Digest) -> Result<Draft> {
+        self.prepare()?;
+        Ok(Draft::in_directory(&self.directory(), &self.directory().join(blob_name(digest)), Readers::Anyone)?)
+    }
+
+    fn note_written(&self, digest: Digest) {
+        let mut state = self.state.lock();
+        state.held.remove(&digest);
+        state.checked.insert(digest);
+        state.is_changed = true;
+    }
+
+    fn hold(&self, digest: Digest, content: Content) {
+        let mut state = self.state.lock();
+        state.held.insert(digest, content);
+        state.is_changed = true;
+    }
+
+    /// Writes the index, merged with whatever other processes have committed meanwhile.
+    fn write_out(&self) -> Result<()> {
+        let _lock = match self.form {
+            Form::File => None,
+            Form::Tar => self.prepare().map(|()| None)?,
+            Form::Directory => Some(self.prepare().and_then(|()| self.lock_directory())?),
+        };
+        let mut current = self.load()?;
+        {
+            let mut state = self.state.lock();
+            for (name, descriptor) in std::mem::take(&mut state.named) {
+                current.index.insert(name, descriptor);
+            }
+            // Offsets into the tar as we first saw it may be stale.
+            let State { held, checked, .. } = &mut *state;
+            held.retain(|_, content| content.path() != self.path || self.form == Form::File);
+            for (digest, content) in current.held {
+                if !held.contains_key(&digest) && !self.directory().join(blob_name(digest)).exists() {
+                    checked.remove(&digest);
+                    held.insert(digest, content);
+                }
+            }
+        }
+        if self.form == Form::Directory {
+            files::write(&self.path.join(INDEX), &current.index.to_json(), Readers::Anyone)?;
+            files::sweep_drafts(&self.path);
+            *self.state.lock() = State { exists: true, index: current.index, ..State::default() };
+            return Ok(());
+        }
+        self.pack(&current.index)?;
+        if self.state.lock().is_prepared {
+            fs::remove_dir_all(self.directory()).at("remove", &self.directory())?;
+        }
+        *self.state.lock() = self.load()?;
+        Ok(())
+    }
+
+    /// Writes the tar: everything that `index` reaches, in the order of its names.
+    fn pack(&self, index: &Index) -> Result<()> {
+        let entries = index.entries().map_err(|reason| self.malformed(reason))?;
+        let missing = |digest| self.malformed(format!("it lacks {digest}"));
+        let (mut blobs, mut manifests) = (BTreeMap::new(), HashMap::new());
+        let mut pending: Vec<_> = entries.iter().map(|(_, descriptor)| descriptor.digest).collect();
+        while let Some(digest) = pending.pop() {
+            if !manifests.contains_key(&digest) {
+                let manifest = self.read_manifest(digest)?.ok_or_else(|| missing(digest))?;
+                for blob in manifest.blobs().map(|blob| blob.digest).chain([digest]) {
+                    blobs.insert(blob, self.content(blob).ok_or_else(|| missing(blob))?);
+                }
+                pending.extend(manifest.children().iter().map(|child| child.digest));
+                manifests.insert(digest, manifest);
+            }
+        }
+        let mut writer =
+            archive::Writer::new(&self.path, self.state.lock().is_prepared.then(|| self.directory()).as_deref())?;
+        writer.add(MARKER.0, &Content::Memory(MARKER.1.into()), None)?;
+        writer.add(INDEX, &Content::Memory(index.to_json().into()), None)?;
+        if self.form == Form::File {
+            let roots = entries.iter().filter(|(name, _)| name.identifier.tag().is_none_or(|tag| !tag.is_attachment()));
+            let listing = docker_save::listing(roots.map(|(_, descriptor)| descriptor.digest), &manifests);
+            writer.add(docker_save::LISTING, &Content::Memory(listing.into()), None)?;
+        }
+        for (digest, content) in blobs {
+            let unchecked = Some(digest).filter(|digest| !self.state.lock().checked.contains(digest));
+            writer.add(&blob_name(digest), &content, unchecked)?;
+        }
+        writer.finish()
+    }
+}
+
+#[async_trait]
+impl Store for Layout {
+    fn label(&self) -> Option<String> {
+        Some(format!("{}{}", if self.form == Form::File { "" } else { "oci:" }, self.path.display()))
+    }
+
+    async fn manifest(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Manifest>> {
+        match identifier.digest() {
+            Some(digest) => self.read_manifest(digest),
+            None => self.digest_of(repository, identifier).await?.map_or(Ok(None), |digest| self.read_manifest(digest)),
+        }
+    }
+
+    async fn digest_of(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Digest>> {
+        self.state.lock().index.digest_of(repository, identifier).map_err(|reason| self.malformed(reason))
+    }
+
+    async fn tags(&self, repository: &Repository) -> Result<Option<Vec<Tag>>> {
+        Ok(self.state.lock().index.tags(repository))
+    }
+
+    /// Other tools record a referrer only as an entry with no name.
+    async fn indexed_referrers(&self, _: &Repository, subject: Digest) -> Result<Option<Vec<Descriptor>>> {
+        let nameless = self.state.lock().index.nameless();
+        let manifests: Vec<_> = nameless.into_iter().map(|digest| self.read_manifest(digest)).collect::<Result<_>>()?;
+        Ok(Some(
+            manifests
+                .iter()
+                .flatten()
+                .filter(|manifest| manifest.subject() == Some(subject))
+                .map(Manifest::referrer_descriptor)
+                .collect(),
+        ))
+    }
+
+    fn local_blob(&self, blob: &Descriptor) -> Option<Content> {
+        self.content(blob.digest)
+    }
+}
+
+#[async_trait]
+impl Target for Layout {
+    async fn has_blob(&self, _: &Repository, blob: &Descriptor) -> Result<bool> {
+        if self.state.lock().checked.contains(&blob.digest) {
+            return Ok(true);
+        }
+        let Some(content) = self.content(blob.digest) else { return Ok(false) };
+        let is_sound = content.matches(blob)?;
+        if is_sound {
+            self.state.lock().checked.insert(blob.digest);
+        }
+        Ok(is_sound)
+    }
+
+    async fn has_manifest(&self, repository: &Repository, manifest: &Descriptor) -> Result<bool> {
+        self.has_blob(repository, manifest).await
+    }
+
+    async fn put_blob(&self, repository: &Repository, blob: &Supply<'_>, sibling: Option<&Repository>) -> Result<bool> {
+        let digest = blob.descriptor.digest;
+        if sibling.is_some()
+            && (self.state.lock().held.contains_key(&digest) || self.has_blob(repository, blob.descriptor).await?)
+        {
+            return Ok(false);
+        }
+        if let Some(content) = blob.from.store.local_blob(blob.descriptor).filter(|_| self.form != Form::Directory) {
+            (blob.on_bytes)(content.length());
+            self.hold(digest, content);
+            return Ok(true);
+        }
+        let (mut chunks, mut draft) = (blob.open().await?, self.draft(digest)?);
+        while let Some(chunk) = chunks.try_next().await? {
+            draft.write_all(&chunk)?;
+        }
+        draft.commit()?;
+        self.note_written(digest);
+        Ok(true)
+    }
+
+    async fn put_manifest(
+        &self,
+        repository: &Repository,
+        manifest: &Manifest,
+        name: Option<&Identifier>,
+    ) -> Result<bool> {
+        if self.form == Form::Directory {
+            let mut draft = self.draft(manifest.digest())?;
+            draft.write_all(manifest.bytes())?;
+            draft.commit()?;
+            self.note_written(manifest.digest());
+        } else {
+            self.hold(manifest.digest(), Content::Memory(manifest.bytes().clone()));
+        }
+        if let Some(identifier) = name {
+            let name = Name { repository: repository.clone(), identifier: identifier.clone() };
+            let mut state = self.state.lock();
+            state.index.insert(name.clone(), manifest.descriptor());
+            state.named.push((name, manifest.descriptor()));
+        }
+        Ok(false)
+    }
+
+    async fn commit(&self) -> Result<()> {
+        let is_changed = self.state.lock().is_changed;
+        if is_changed { self.write_out() } else { Ok(()) }
+    }
+}

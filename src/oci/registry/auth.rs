@@ -1,0 +1,317 @@
+//! Answers a registry's Basic and Bearer challenges.
+//!
+//! Requests that start together share one token for all their scopes. A request whose token is
+//! refused first joins a fresh shared one, in case it had expired, and then asks alone, in case the
+//! registry grants only some scopes at a time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Method, Response, StatusCode};
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::credentials::{self, Found};
+use super::endpoint::Request;
+use super::{Access, Endpoint, Login};
+use crate::oci::retry::retry;
+use crate::oci::{Error, Fault, Result};
+
+/// A token lists its scopes, and must fit the 8 KiB that servers allow a header.
+const MAX_SCOPES_A_TOKEN: usize = 32;
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub(super) struct Scope {
+    path: String,
+    access: Access,
+}
+
+impl Scope {
+    pub fn new(path: String, access: Access) -> Self {
+        Self { path, access }
+    }
+
+    fn text(&self) -> String {
+        format!("repository:{}:{}", self.path, if self.access == Access::Push { "pull,push" } else { "pull" })
+    }
+
+    fn is_within(&self, scopes: &BTreeSet<Self>) -> bool {
+        scopes.range(self..).next().is_some_and(|scope| scope.path == self.path)
+    }
+}
+
+#[derive(Clone)]
+enum Challenge {
+    Basic,
+    Bearer { realm: String, service: Option<String>, scope: Option<String> },
+}
+
+impl Challenge {
+    fn parse(response: &Response) -> Option<Self> {
+        let headers = response.headers().get_all(WWW_AUTHENTICATE);
+        let offered: Vec<_> = headers
+            .iter()
+            .filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok())
+            .flatten()
+            .collect();
+        let find = |scheme| offered.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case(scheme));
+        let Some(bearer) = find("bearer") else { return find("basic").map(|_| Self::Basic) };
+        let parameter = |name| {
+            bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+        };
+        Some(Self::Bearer { realm: parameter("realm")?, service: parameter("service"), scope: parameter("scope") })
+    }
+}
+
+struct Token {
+    header: HeaderValue,
+    renew_at: Instant,
+}
+
+/// One token, and the scopes that it is or will be asked for.
+#[derive(Default)]
+struct Grant {
+    scopes: Mutex<BTreeSet<Scope>>,
+    /// Set when one request asks alone, on the terms of the challenge that it met.
+    own_challenge: Option<Challenge>,
+    token: OnceCell<Result<Token>>,
+}
+
+impl Grant {
+    fn is_live(&self) -> bool {
+        self.token.get().is_none_or(|token| token.as_ref().is_ok_and(|token| token.renew_at > Instant::now()))
+    }
+}
+
+#[derive(Default)]
+struct State {
+    challenge: Option<Challenge>,
+    /// The grant last used for each set of scopes.
+    grants: HashMap<Vec<Scope>, Arc<Grant>>,
+    /// The grant that is still collecting scopes.
+    open: Option<Arc<Grant>>,
+}
+
+pub(super) struct Auth {
+    found: OnceCell<Found>,
+    state: Mutex<State>,
+}
+
+impl Auth {
+    pub fn new(login: Option<Login>) -> Self {
+        let given =
+            login.map(|login| Found { login: Some(login), description: "the login that was given was used".into() });
+        Self { found: OnceCell::new_with(given), state: Mutex::default() }
+    }
+
+    pub fn describe_login(&self) -> String {
+        self.found.get().map_or_else(|| "the registry asked for no login".into(), |found| found.description.clone())
+    }
+
+    /// Registers the scopes at once, so that they ride on the next token even before a challenge.
+    pub fn begin<'a>(&'a self, scopes: &'a [Scope]) -> Session<'a> {
+        Session { auth: self, scopes, grant: self.grant_for(scopes, None), refusals: 0, sent_basic: false }
+    }
+
+    fn grant_for(&self, scopes: &[Scope], refused: Option<&Arc<Grant>>) -> Arc<Grant> {
+        let mut state = self.state.lock();
+        let serves = |grant: &&Arc<Grant>| {
+            let granted = grant.scopes.lock();
+            grant.is_live()
+                && refused.is_none_or(|refused| !Arc::ptr_eq(refused, grant))
+                && scopes.iter().all(|scope| scope.is_within(&granted))
+        };
+        // A mount adds a second scope, which the token for the first often has already.
+        let known = state.grants.get(scopes).or_else(|| state.grants.get(scopes.get(..1)?)).filter(serves).cloned();
+        let grant = known.unwrap_or_else(|| {
+            let open = state
+                .open
+                .take()
+                .filter(|open| open.scopes.lock().len() + scopes.len() <= MAX_SCOPES_A_TOKEN)
+                .unwrap_or_default();
+            open.scopes.lock().extend(scopes.iter().cloned());
+            state.open.insert(open).clone()
+        });
+        state.grants.insert(scopes.to_vec(), grant.clone());
+        grant
+    }
+
+    async fn login(&self, endpoint: &Endpoint) -> Option<&Login> {
+        self.found.get_or_init(|| credentials::find(endpoint.host.clone())).await.login.as_ref()
+    }
+
+    async fn fetch_token(
+        &self,
+        endpoint: &Endpoint,
+        cause: &Request,
+        grant: &Arc<Grant>,
+        challenge: &Challenge,
+    ) -> Result<Token> {
+        let failed = |reason: &str| endpoint.fault(cause, Fault::Final(format!("its token service {reason}")));
+        let login = self.login(endpoint).await;
+        // Lets the requests that are about to start add their scopes.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        self.state.lock().open.take_if(|open| Arc::ptr_eq(open, grant));
+
+        let Challenge::Bearer { realm, service, scope } = challenge else { return Err(failed("is not named")) };
+        let mut scopes: Vec<_> = grant.scopes.lock().iter().map(Scope::text).collect();
+        let demanded = scope.iter().filter(|_| grant.own_challenge.is_some()).flat_map(|scope| scope.split(' '));
+        scopes.extend(demanded.map(String::from).filter(|scope| !scopes.contains(scope)).collect::<Vec<_>>());
+        let realm = realm.parse().map_err(|_| failed("has an invalid address"))?;
+        let mut request = token_request(realm, service.as_deref(), &scopes, login, cause.action.clone());
+        request.jumps_queue = true;
+
+        let basic = login.and_then(Login::basic_header);
+        let reply = retry(|| async {
+            endpoint.read(&request, endpoint.send_with(&request, basic.as_ref(), None).await?).await
+        })
+        .await?;
+        if !reply.status.is_success() {
+            return Err(endpoint.unexpected(cause, &reply));
+        }
+        let issued: Issued = serde_json::from_slice(&reply.body).map_err(|_| failed("gave no token"))?;
+        let token = issued
+            .token
+            .filter(|token| !token.is_empty())
+            .or(issued.access_token)
+            .ok_or_else(|| failed("gave no token"))?;
+        let lifetime = Duration::from_secs(issued.expires_in.as_u64().unwrap_or(60).clamp(1, 86_400));
+        Ok(Token {
+            header: secret_header(&format!("Bearer {token}")).ok_or_else(|| failed("gave an invalid token"))?,
+            renew_at: Instant::now() + lifetime.mul_f32(0.8),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    token: Option<String>,
+    access_token: Option<String>,
+    #[serde(default)]
+    expires_in: serde_json::Value,
+}
+
+fn token_request(
+    mut realm: Url,
+    service: Option<&str>,
+    scopes: &[String],
+    login: Option<&Login>,
+    action: String,
+) -> Request {
+    let service = service.map(|service| ("service", service));
+    let Some(Login::IdentityToken(token)) = login else {
+        realm.query_pairs_mut().extend_pairs(service).extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
+        return Request::new(Method::GET, realm.into(), Vec::new(), action);
+    };
+    let fields = [
+        ("grant_type", "refresh_token"),
+        ("client_id", "xpkg"),
+        ("refresh_token", token),
+        ("scope", &scopes.join(" ")),
+    ];
+    let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).extend_pairs(service).finish();
+    Request::new(Method::POST, realm.into(), Vec::new(), action)
+        .header(CONTENT_TYPE, "application/x-www-form-urlencoded".into())
+        .body(form.into())
+}
+
+fn secret_header(text: &str) -> Option<HeaderValue> {
+    let mut header = HeaderValue::from_str(text).ok()?;
+    header.set_sensitive(true);
+    Some(header)
+}
+
+impl Login {
+    fn basic_header(&self) -> Option<HeaderValue> {
+        let Self::Password { username, password } = self else { return None };
+        secret_header(&format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}"))))
+    }
+}
+
+/// One request's way through the challenges.
+pub(super) struct Session<'a> {
+    auth: &'a Auth,
+    scopes: &'a [Scope],
+    grant: Arc<Grant>,
+    refusals: u32,
+    sent_basic: bool,
+}
+
+impl Session<'_> {
+    /// The header to send, if the registry has asked for one and we have one.
+    pub async fn authorization(&mut self, endpoint: &Endpoint, request: &Request) -> Result<Option<HeaderValue>> {
+        loop {
+            let challenge = self.grant.own_challenge.clone().or_else(|| self.auth.state.lock().challenge.clone());
+            let challenge = match challenge {
+                None => return Ok(None),
+                Some(Challenge::Basic) => {
+                    self.sent_basic = true;
+                    return Ok(self.auth.login(endpoint).await.and_then(Login::basic_header));
+                }
+                Some(bearer) => bearer,
+            };
+            // Boxed because fetching a token sends a request, which is what calls this.
+            let fetch = || Box::pin(self.auth.fetch_token(endpoint, request, &self.grant, &challenge));
+            match self.grant.token.get_or_init(fetch).await {
+                Ok(token) => return Ok(Some(token.header.clone())),
+                // One scope that is not allowed can spoil a request for many.
+                Err(Error::Denied { .. } | Error::Registry { fault: Fault::Final(_), .. })
+                    if self.grant.own_challenge.is_none() && self.grant.scopes.lock().len() > self.scopes.len() => {}
+                Err(error) => return Err(error.clone()),
+            }
+            let Challenge::Bearer { realm, service, .. } = challenge else { return Ok(None) };
+            self.ask_alone(Challenge::Bearer { realm, service, scope: None });
+        }
+    }
+
+    fn ask_alone(&mut self, challenge: Challenge) {
+        let mut state = self.auth.state.lock();
+        // Another request with the same scopes may have gone this way a moment ago.
+        let shared = state
+            .grants
+            .get(self.scopes)
+            .filter(|grant| grant.own_challenge.is_some() && grant.is_live() && !Arc::ptr_eq(grant, &self.grant))
+            .cloned();
+        let alone = || {
+            Arc::new(Grant {
+                scopes: Mutex::new(self.scopes.iter().cloned().collect()),
+                own_challenge: Some(challenge),
+                token: OnceCell::new(),
+            })
+        };
+        self.grant = shared.unwrap_or_else(alone);
+        state.grants.insert(self.scopes.to_vec(), self.grant.clone());
+    }
+
+    /// Learns from a 401 or 403, and says whether sending again could help.
+    pub fn recover(&mut self, response: &Response, was_authorized: bool) -> bool {
+        let offered = Challenge::parse(response);
+        if !was_authorized {
+            let is_news = offered.is_some() && !self.sent_basic;
+            if is_news {
+                self.auth.state.lock().challenge = offered;
+            }
+            return is_news;
+        }
+        let challenge = offered.or_else(|| self.auth.state.lock().challenge.clone());
+        let is_forbidden = response.status() == StatusCode::FORBIDDEN;
+        self.refusals += 1;
+        match challenge {
+            Some(Challenge::Bearer { .. })
+                if self.refusals == 1 && !is_forbidden && self.grant.own_challenge.is_none() =>
+            {
+                self.grant = self.auth.grant_for(self.scopes, Some(&self.grant))
+            }
+            Some(challenge @ Challenge::Bearer { .. }) if self.refusals <= if is_forbidden { 1 } else { 3 } => {
+                self.ask_alone(challenge)
+            }
+            _ => return false,
+        }
+        true
+    }
+}

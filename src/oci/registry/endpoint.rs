@@ -1,0 +1,331 @@
+//! Sends one request to one registry: its scheme, login, redirects, pacing and silence.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use bytes::{Bytes, BytesMut};
+use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Method, Response, StatusCode};
+use url::Url;
+
+use super::auth::{Auth, Scope};
+use super::blobs::Upload;
+use super::network::classify;
+use super::throttle::Throttle;
+use super::{Login, Network};
+use crate::diagnostic::{Excerpt, joined};
+use crate::oci::retry::{LONGEST_WAIT, retry};
+use crate::oci::{Error, Fault, Host, Manifest, Result};
+
+#[derive(Clone)]
+pub(super) struct Request {
+    pub method: Method,
+    /// A path on the registry, or a whole URL that the registry gave us.
+    pub target: String,
+    pub scopes: Vec<Scope>,
+    /// Completes "failed to ...".
+    pub action: String,
+    pub max_reply_size: u64,
+    /// Set on a request that an upload is waiting for, which would deadlock behind that upload.
+    pub jumps_queue: bool,
+    headers: Vec<(HeaderName, String)>,
+    body: Option<Bytes>,
+}
+
+impl Request {
+    pub fn new(method: Method, target: String, scopes: Vec<Scope>, action: String) -> Self {
+        Self {
+            method,
+            target,
+            scopes,
+            action,
+            max_reply_size: Manifest::MAX_SIZE,
+            jumps_queue: false,
+            headers: Vec::new(),
+            body: None,
+        }
+    }
+
+    pub fn header(mut self, name: HeaderName, value: String) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    pub fn body(self, body: Bytes) -> Self {
+        // Some registries demand the length even when it is zero.
+        Self { body: Some(body.clone()), ..self.header(CONTENT_LENGTH, body.len().to_string()) }
+    }
+}
+
+/// A response that has been read to its end.
+pub(super) struct Reply {
+    pub status: StatusCode,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The status with the registry's own words. Other bodies may echo the request, so they are left out.
+    pub fn summary(&self) -> String {
+        let json: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let errors = json["errors"].as_array().into_iter().flatten().take(3);
+        match joined(
+            errors.map(|error| joined(["code", "message"].iter().filter_map(|field| error[field].as_str()), ": ")),
+            "; ",
+        ) {
+            words if words.is_empty() => self.status.to_string(),
+            words => format!("{} ({})", self.status, Excerpt(&words)),
+        }
+    }
+}
+
+pub(in crate::oci) struct Endpoint {
+    pub(super) host: Host,
+    pub(super) network: Arc<Network>,
+    pub(super) auth: Auth,
+    /// Unset for a loopback host until it shows whether it has TLS.
+    scheme: OnceLock<&'static str>,
+    throttle: Throttle,
+}
+
+impl Endpoint {
+    /// With no `login`, the stored one is looked up when the registry first asks.
+    pub fn new(host: Host, network: Arc<Network>, login: Option<Login>) -> Self {
+        let scheme = match () {
+            () if network.transport.plain_http.contains(&host) => OnceLock::from("http"),
+            () if host.is_loopback() => OnceLock::new(),
+            () => OnceLock::from("https"),
+        };
+        Self { host, network, auth: Auth::new(login), scheme, throttle: Throttle::new() }
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        let request = Request::new(Method::GET, "/v2/".into(), Vec::new(), "log in".into());
+        let reply = self.fetch(&request).await?;
+        if reply.status.is_success() { Ok(()) } else { Err(self.unexpected(&request, &reply)) }
+    }
+
+    pub(super) fn fault(&self, request: &Request, fault: Fault) -> Error {
+        Error::Registry { host: self.host.clone(), action: request.action.clone(), fault, attempts: 1 }
+    }
+
+    pub(super) fn unexpected(&self, request: &Request, reply: &Reply) -> Error {
+        match reply.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::Denied {
+                host: self.host.clone(),
+                action: request.action.clone(),
+                answer: reply.summary(),
+                credentials: self.auth.describe_login(),
+            },
+            _ => self.fault(request, Fault::Final(reply.summary())),
+        }
+    }
+
+    /// Sends a request and reads its reply, trying again after passing faults.
+    pub(super) async fn fetch(&self, request: &Request) -> Result<Reply> {
+        retry(|| async { self.read(request, self.send(request, None).await?).await }).await
+    }
+
+    pub(super) async fn read(&self, request: &Request, mut response: Response) -> Result<Reply> {
+        let too_large = || {
+            self.fault(
+                request,
+                Fault::Final(format!("the reply is larger than the limit of {} MiB", request.max_reply_size >> 20)),
+            )
+        };
+        if response.content_length().is_some_and(|length| length > request.max_reply_size) {
+            return Err(too_large());
+        }
+        let mut body = BytesMut::new();
+        while let Some(chunk) = self.next_chunk(request, &mut response).await? {
+            body.extend_from_slice(&chunk);
+            if body.len() as u64 > request.max_reply_size {
+                return Err(too_large());
+            }
+        }
+        Ok(Reply {
+            status: response.status(),
+            url: response.url().clone(),
+            headers: std::mem::take(response.headers_mut()),
+            body: body.freeze(),
+        })
+    }
+
+    pub(super) async fn next_chunk(&self, request: &Request, response: &mut Response) -> Result<Option<Bytes>> {
+        let patience = self.network.transport.stall_timeout;
+        match tokio::time::timeout(patience, response.chunk()).await {
+            Ok(chunk) => chunk.map_err(|error| self.fault(request, classify(&error))),
+            Err(_) => Err(self.fault(request, Fault::Silent(patience))),
+        }
+    }
+
+    /// Makes one attempt, logging in as often as that takes. A passing fault comes back as an error.
+    pub(super) async fn send(&self, request: &Request, upload: Option<&Upload>) -> Result<Response> {
+        let mut session = self.auth.begin(&request.scopes);
+        loop {
+            let authorization = session.authorization(self, request).await?;
+            let response = self.send_with(request, authorization.as_ref(), upload).await?;
+            // Only the registry itself may ask for a login; where it redirects to may not.
+            let is_refusal = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+                && self.is_own(response.url());
+            if !is_refusal || !session.recover(&response, authorization.is_some()) {
+                return Ok(response);
+            }
+            // Reading the refusal frees its connection for the next try.
+            let reply = self.read(request, response).await?;
+            if upload.is_some() {
+                return Err(self.fault(request, Fault::Interrupted(reply.summary())));
+            }
+        }
+    }
+
+    /// Makes one attempt with the given credentials, which go no further than the first origin.
+    pub(super) async fn send_with(
+        &self,
+        request: &Request,
+        authorization: Option<&HeaderValue>,
+        upload: Option<&Upload>,
+    ) -> Result<Response> {
+        let _turn = self.throttle.turn(request.jumps_queue).await;
+        let mut response = self.send_first_hop(request, authorization, upload).await?;
+        let origin = response.url().origin();
+        for _ in 0..10 {
+            let location =
+                response.headers().get(LOCATION).filter(|_| response.status().is_redirection() && upload.is_none());
+            let Some(url) = location.and_then(|location| response.url().join(location.to_str().ok()?).ok()) else {
+                return self.screen(request, response).await;
+            };
+            let is_same_origin = url.origin() == origin;
+            // The body of a token request is itself a secret.
+            if !is_same_origin && request.scopes.is_empty() && request.body.is_some() {
+                return Err(self.fault(request, Fault::Final("it redirects the login to another host".into())));
+            }
+            response = self.send_hop(request, url, authorization.filter(|_| is_same_origin), None).await?;
+        }
+        Err(self.fault(request, Fault::Final("it redirects in a loop".into())))
+    }
+
+    async fn send_first_hop(
+        &self,
+        request: &Request,
+        authorization: Option<&HeaderValue>,
+        upload: Option<&Upload>,
+    ) -> Result<Response> {
+        let send = |scheme| async move {
+            let url = self
+                .base(scheme)
+                .and_then(|base| base.join(&request.target))
+                .map_err(|error| self.fault(request, Fault::Final(error.to_string())))?;
+            // An upload or a page of tags may be sent to another origin, which gets no login.
+            let may_authorize = self.is_own(&url) || request.scopes.is_empty();
+            self.send_hop(request, url, authorization.filter(|_| may_authorize), upload).await
+        };
+        if let Some(scheme) = self.scheme.get() {
+            return send(scheme).await;
+        }
+        // A TLS server answers plain HTTP with 400 or by hanging up.
+        let plain = send("http").await;
+        let may_have_tls = match &plain {
+            Ok(response) => response.status() == StatusCode::BAD_REQUEST,
+            Err(error) => matches!(error, Error::Registry { fault: Fault::Interrupted(_), .. }),
+        };
+        let (scheme, result) = match if may_have_tls { Some(send("https").await) } else { None } {
+            Some(Err(Error::Registry { fault: Fault::Tls(cause), .. })) if cause.contains("corrupt message") => {
+                ("http", plain)
+            }
+            Some(secure @ (Ok(_) | Err(Error::Registry { fault: Fault::Tls(_), .. }))) => ("https", secure),
+            _ => ("http", plain),
+        };
+        result.inspect(|_| _ = self.scheme.set(scheme))
+    }
+
+    fn base(&self, scheme: &str) -> Result<Url, url::ParseError> {
+        format!("{scheme}://{}", if self.host.is_docker_hub() { "registry-1.docker.io" } else { self.host.as_str() })
+            .parse()
+    }
+
+    fn is_own(&self, url: &Url) -> bool {
+        self.base(self.scheme.get().copied().unwrap_or(url.scheme())).is_ok_and(|base| base.origin() == url.origin())
+    }
+
+    async fn send_hop(
+        &self,
+        request: &Request,
+        url: Url,
+        authorization: Option<&HeaderValue>,
+        upload: Option<&Upload>,
+    ) -> Result<Response> {
+        // A distant registry may not steer us to services on this machine.
+        let is_inward = url.host_str().is_some_and(crate::oci::reference::is_loopback) && !self.host.is_loopback();
+        if is_inward || !self.network.is_safe(&url) {
+            let reason = if is_inward { "is on this machine" } else { "has no TLS" };
+            return Err(self.fault(
+                request,
+                Fault::Final(format!("it points to `{}`, which {reason}", url.origin().ascii_serialization())),
+            ));
+        }
+        let shown = self
+            .network
+            .transport
+            .log
+            .as_ref()
+            .map(|log| (log, format!("{} {}{}", request.method, url.origin().ascii_serialization(), url.path())));
+        let mut builder = self.network.client(&url)?.request(request.method.clone(), url);
+        for (name, value) in &request.headers {
+            builder = builder.header(name, value);
+        }
+        if let Some(authorization) = authorization {
+            builder = builder.header(AUTHORIZATION, authorization);
+        }
+        if let Some(body) = upload.and_then(Upload::take_body).or_else(|| request.body.clone().map(Into::into)) {
+            builder = builder.body(body);
+        }
+        let patience = self.network.transport.stall_timeout;
+        let silence = async {
+            match upload {
+                Some(upload) => upload.stalled(patience).await,
+                None => tokio::time::sleep(patience).await,
+            }
+        };
+        let result = tokio::select! {
+            response = builder.send() => response.map_err(|error| classify(&error)),
+            () = silence => Err(Fault::Silent(patience)),
+        };
+        if let Some((log, line)) = shown {
+            log(&format!(
+                "{line}: {}",
+                result.as_ref().map_or_else(ToString::to_string, |response| response.status().to_string())
+            ));
+        }
+        result.map_err(|fault| self.fault(request, fault))
+    }
+
+    /// Turns the statuses that are worth another try into errors.
+    async fn screen(&self, request: &Request, response: Response) -> Result<Response> {
+        let wait = response.headers().get(RETRY_AFTER).and_then(|value| parse_retry_after(value.to_str().ok()?));
+        let is_throttled = response.status() == StatusCode::TOO_MANY_REQUESTS
+            || response.status() == StatusCode::SERVICE_UNAVAILABLE && wait.is_some();
+        if is_throttled {
+            self.throttle.slow_down(
+                wait.filter(|wait| *wait <= LONGEST_WAIT).unwrap_or_default().max(Duration::from_millis(100)),
+            );
+        } else if !matches!(response.status().as_u16(), 408 | 500 | 502..) {
+            self.throttle.speed_up();
+            return Ok(response);
+        }
+        let summary = self.read(request, response).await?.summary();
+        Err(self
+            .fault(request, if is_throttled { Fault::Throttled(summary, wait) } else { Fault::Interrupted(summary) }))
+    }
+}
+
+fn parse_retry_after(value: &str) -> Option<Duration> {
+    let until_date =
+        || Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
+    value.trim().parse().ok().map(Duration::from_secs).or_else(until_date)
+}

@@ -1,0 +1,156 @@
+//! Lists that come in pages. A list is returned whole or not at all.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use reqwest::header::{ACCEPT, LINK};
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+
+use super::Registry;
+use super::endpoint::{Reply, Request};
+use crate::oci::manifest::null_as_default;
+use crate::oci::{Descriptor, Digest, Fault, Repository, Result, Tag, media};
+
+const MAX_TAGS: usize = 100_000;
+/// The most that ECR and distribution accept.
+const PAGE_SIZE: usize = 1000;
+const MAX_REFERRER_PAGES: usize = 100;
+
+#[derive(Deserialize)]
+struct TagPage {
+    #[serde(deserialize_with = "null_as_default")]
+    tags: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct ReferrerPage {
+    #[serde(deserialize_with = "null_as_default")]
+    manifests: Vec<Descriptor>,
+}
+
+/// Why a page of tags is being asked for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Lead {
+    First,
+    Link,
+    /// The link was broken, so there is more, and `last=` is the only way to it.
+    BrokenLink,
+    /// The page looked full, so there may be more.
+    Hunch,
+}
+
+fn next_link(reply: &Reply) -> Option<String> {
+    let mut links = reply
+        .headers
+        .get_all(LINK)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split('<').skip(1));
+    let (target, _) = links.find_map(|link| {
+        link.split_once('>').filter(|(_, parameters)| parameters.contains("next") || !parameters.contains("rel"))
+    })?;
+    Some(reply.url.join(target).ok()?.into())
+}
+
+impl Registry {
+    /// `None` if there is no such repository, or if the list runs past `max_pages`.
+    pub(super) async fn list_tags(&self, repository: &Repository, max_pages: usize) -> Result<Option<Vec<Tag>>> {
+        let mut request =
+            self.request(Method::GET, repository, "tags/list", format!("list the tags of `{repository}`"));
+        // Some registries ignore the page size.
+        request.max_reply_size = 32 << 20;
+        let refusal = |reason: String| self.endpoint.fault(&request, Fault::Final(reason));
+        let mut page_size = Some(PAGE_SIZE);
+        let own_target = |page_size: Option<usize>, last: Option<&String>| {
+            let pairs = page_size
+                .map(|size| ("n", size.to_string()))
+                .into_iter()
+                .chain(last.map(|last| ("last", last.clone())));
+            format!(
+                "{}?{}",
+                request.target,
+                url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+            )
+        };
+        let (mut tags, mut visited) = (IndexSet::<String>::new(), HashSet::new());
+        let (mut target, mut lead, mut pages) = (own_target(page_size, None), Lead::First, 0);
+        loop {
+            if pages == max_pages {
+                return Ok(None);
+            }
+            if !visited.insert(target.clone()) || pages > MAX_TAGS {
+                return Err(self.endless(&request));
+            }
+            let mut page_request = request.clone();
+            page_request.target = target;
+            let reply = self.endpoint.fetch(&page_request).await?;
+            (target, lead) = match (reply.status, lead) {
+                (status, _) if status.is_success() => {
+                    let page: TagPage = serde_json::from_slice(&reply.body)
+                        .map_err(|error| refusal(format!("its list is invalid: {error}")))?;
+                    let (before, length) = (tags.len(), page.tags.len());
+                    tags.extend(page.tags);
+                    pages += 1;
+                    match next_link(&reply) {
+                        _ if tags.len() > MAX_TAGS => {
+                            return Err(refusal(format!("it has more than the limit of {MAX_TAGS} tags")));
+                        }
+                        _ if tags.len() == before && length > 0 && lead == Lead::BrokenLink => {
+                            return Err(refusal("its link to the next page is broken, and it ignores `last`".into()));
+                        }
+                        Some(link) => (link, Lead::Link),
+                        // Nexus sends full pages with no link, and a server may cap the size at any round number.
+                        None if tags.len() > before
+                            && (length % 50 == 0 || lead != Lead::First && length >= before / (pages - 1).max(1)) =>
+                        {
+                            (own_target(page_size, tags.last()), Lead::Hunch)
+                        }
+                        None => break,
+                    }
+                }
+                (StatusCode::NOT_FOUND, Lead::First) => return Ok(None),
+                (StatusCode::BAD_REQUEST, Lead::First) if page_size.take().is_some() => {
+                    (own_target(None, None), Lead::First)
+                }
+                // Behind a path prefix, Nexus writes links that lead nowhere.
+                (_, Lead::Link) => (own_target(page_size, tags.last()), Lead::BrokenLink),
+                _ => return Err(self.endpoint.unexpected(&request, &reply)),
+            };
+        }
+        Ok(Some(tags.iter().filter_map(|tag| tag.parse().ok()).collect()))
+    }
+
+    /// `None` if the registry has no referrers API.
+    pub(super) async fn list_referrers(
+        &self,
+        repository: &Repository,
+        subject: Digest,
+    ) -> Result<Option<Vec<Descriptor>>> {
+        let action = format!("list what refers to `{}`", repository.at(subject));
+        let mut request = self
+            .request(Method::GET, repository, &format!("referrers/{subject}"), action)
+            .header(ACCEPT, media::INDEX.into());
+        let mut referrers = Vec::new();
+        for page_number in 0..MAX_REFERRER_PAGES {
+            let reply = self.endpoint.fetch(&request).await?;
+            match serde_json::from_slice::<ReferrerPage>(&reply.body) {
+                Ok(page) if reply.status.is_success() => referrers.extend(page.manifests),
+                // The specification says 404. Artifactory says 406, and others refuse any path that they do not know.
+                _ if page_number == 0 && matches!(reply.status.as_u16(), 200 | 400 | 401 | 403..=406 | 501) => {
+                    return Ok(None);
+                }
+                _ => return Err(self.endpoint.unexpected(&request, &reply)),
+            }
+            match next_link(&reply) {
+                Some(link) => request.target = link,
+                None => return Ok(Some(referrers)),
+            }
+        }
+        Err(self.endless(&request))
+    }
+
+    fn endless(&self, request: &Request) -> crate::oci::Error {
+        self.endpoint.fault(request, Fault::Final("its pages never end".into()))
+    }
+}

@@ -1,0 +1,32 @@
+//! The names that Crossplane derives.
+
+use crate::oci::{Digest, Repository};
+
+/// The object name that Crossplane gives a package that it installs as a dependency.
+pub fn default_object_name(repository: &Repository) -> String {
+    dns_label(repository.path().bytes())
+}
+
+/// The name of a package file, less its extension.
+pub(super) fn file_stem(name: &str, digest: Digest) -> String {
+    dns_label(name.bytes().take(50).chain(*b"-").chain(digest.hex().bytes().take(12)))
+}
+
+fn dns_label(text: impl Iterator<Item = u8>) -> String {
+    let kept = text.take(63).filter_map(|byte| match byte {
+        b'a'..=b'z' | b'0'..=b'9' => Some(char::from(byte)),
+        b'.' | b'/' | b':' | b'-' => Some('-'),
+        _ => None,
+    });
+    kept.collect::<String>().trim_matches('-').into()
+}
+
+/// Whether Kubernetes accepts `text` as both an object's name and a label's value.
+pub fn is_object_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    text.len() <= 63 && text.split('.').all(is_label)
+}

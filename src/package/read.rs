@@ -1,0 +1,178 @@
+//! Reads a package from a store, accepting whatever Crossplane accepts.
+
+use std::io::{self, Read};
+
+use super::meta::META_GROUP;
+use super::{BASE_ROLE, Error, Meta, ROLE, Result, STREAM_FILE};
+use crate::files::read_bounded;
+use crate::oci::{Content, Descriptor, Digest, Image, Manifest, decompressed};
+use crate::yaml::{self, Source};
+
+/// A compressed layer cannot usefully be much larger than the YAML in it.
+const MAX_BASE_LAYER_SIZE: u64 = yaml::MAX_SIZE + (56 << 20);
+
+/// Crossplane reads the linux/amd64 entry on any node, and takes an entry with no platform for it.
+pub(super) fn is_cluster_platform(child: &Descriptor) -> bool {
+    child.platform.as_ref().is_none_or(|platform| platform.os == "linux" && platform.architecture == "amd64")
+}
+
+/// A package in a store. Opening one reads its manifests and no layer.
+#[derive(Clone)]
+pub struct Package {
+    image: Image,
+    root: Manifest,
+    /// The image that Crossplane would read, or the first if there is no such image.
+    chosen: Manifest,
+}
+
+impl Package {
+    /// Reads the manifests.
+    pub async fn open(image: &Image) -> Result<Self> {
+        let root = image.manifest().await?;
+        let child = root.children().iter().find(|child| is_cluster_platform(child)).or(root.platform_children().next());
+        let chosen = match child {
+            Some(child) => image.repo.manifest(&child.digest.into()).await?,
+            None => root.clone(),
+        };
+        Ok(Self { image: image.clone(), root, chosen })
+    }
+
+    /// The digest, which is the index's if there is one.
+    pub fn digest(&self) -> Digest {
+        self.root.digest()
+    }
+
+    /// The index, or the one manifest.
+    pub fn root(&self) -> &Manifest {
+        &self.root
+    }
+
+    /// Whether Crossplane would find the platform that it looks for.
+    pub fn has_cluster_platform(&self) -> bool {
+        !self.root.is_index() || self.root.children().iter().any(is_cluster_platform)
+    }
+
+    fn refusal(&self, reason: impl ToString) -> Error {
+        Error::NotAPackage { place: self.image.place(), reason: reason.to_string() }
+    }
+
+    fn stream_name(&self) -> String {
+        format!("{}/{STREAM_FILE}", self.image.place())
+    }
+
+    /// The meta object. Only as much of the stream is inflated as it takes to reach it.
+    pub async fn meta(&self) -> Result<Meta> {
+        let name = self.stream_name();
+        self.with_stream(move |stream, _| find_meta(stream, &name))
+            .await??
+            .ok_or_else(|| self.refusal("its `package.yaml` has no meta object"))
+    }
+
+    /// The bytes of `package.yaml`.
+    pub async fn stream_bytes(&self) -> Result<Vec<u8>> {
+        self.with_stream(|stream, size| read_bounded(stream, size, yaml::MAX_SIZE)).await
+    }
+
+    /// The text of `package.yaml`.
+    pub async fn stream(&self) -> Result<Source> {
+        Ok(Source::decode(self.stream_name(), self.stream_bytes().await?)?)
+    }
+
+    async fn with_stream<T: Send + 'static>(
+        &self,
+        consume: impl Fn(&mut dyn Read, u64) -> io::Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let layers = self.chosen.layers();
+        let base = layers.iter().find(|layer| layer.annotations.get(ROLE).is_some_and(|role| role == BASE_ROLE));
+        if base.is_some_and(|base| base.size > MAX_BASE_LAYER_SIZE) {
+            return Err(self.refusal("its base layer is larger than the limit of 256 MiB"));
+        }
+        // With no base layer, the image is flattened from the top down. Crossplane 2.2 and later also look in directories.
+        for at_any_depth in [false, true] {
+            let mut removed = Vec::new();
+            for layer in base.map_or(layers, std::slice::from_ref).iter().rev() {
+                let (content, consume) = (self.image.repo.fetch_blob(layer).await?, consume.clone());
+                let is_small = matches!(content, Content::Memory(_));
+                let scan = move || (scan_layer(&content, at_any_depth, &mut removed, consume), removed);
+                let found;
+                (found, removed) = if is_small {
+                    scan()
+                } else {
+                    tokio::task::spawn_blocking(scan).await.map_err(|error| self.refusal(error))?
+                };
+                match found {
+                    Ok(Some(value)) => return Ok(value),
+                    Ok(None) => {}
+                    Err(error) => {
+                        return Err(self.refusal(format!("layer {} cannot be read: {error}", layer.digest.short())));
+                    }
+                }
+            }
+        }
+        Err(self.refusal("it has no `package.yaml`"))
+    }
+}
+
+/// Looks for the stream in one layer, and adds the paths that the layer hides from those below it.
+fn scan_layer<T>(
+    layer: &Content,
+    at_any_depth: bool,
+    removed: &mut Vec<String>,
+    consume: impl Fn(&mut dyn Read, u64) -> io::Result<T>,
+) -> io::Result<Option<T>> {
+    let from_above = removed.len();
+    for entry in tar::Archive::new(decompressed(layer.reader().map_err(io::Error::other)?)?).entries()? {
+        let mut entry = entry?;
+        let path = format!(
+            "/{}",
+            String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").trim_start_matches('/')
+        );
+        let (directory, name) = path.rsplit_once('/').unwrap_or_default();
+        let is_removed = || {
+            removed[..from_above]
+                .iter()
+                .any(|gone| path.strip_prefix(gone).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+        };
+        match name.strip_prefix(".wh.") {
+            Some(".wh..opq") => removed.push(directory.into()),
+            Some(gone) => removed.push(format!("{directory}/{gone}")),
+            None if name == STREAM_FILE
+                && (at_any_depth || directory.is_empty())
+                && entry.header().entry_type().is_file()
+                && !is_removed() =>
+            {
+                let size = entry.size();
+                if size > yaml::MAX_SIZE {
+                    return Err(io::Error::other("`package.yaml` is larger than the limit of 200 MiB"));
+                }
+                return consume(&mut entry, size).map(Some);
+            }
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+/// Reads ever longer prefixes, since builders put the meta object first but Crossplane does not insist.
+fn find_meta(stream: &mut dyn Read, name: &str) -> io::Result<Result<Option<Meta>, yaml::Error>> {
+    let mut prefix = Vec::new();
+    let mut wanted = 16 << 10;
+    loop {
+        let is_whole = stream.take(wanted).read_to_end(&mut prefix)? < wanted as usize;
+        let length =
+            if is_whole { prefix.len() } else { memchr::memrchr(b'\n', &prefix).map_or(0, |newline| newline + 1) };
+        let search = |source: Source| {
+            let mut chunks = source.chunks();
+            chunks.truncate(chunks.len().saturating_sub(usize::from(!is_whole)));
+            let documents = chunks
+                .into_iter()
+                .filter(|chunk| chunk.text().contains(META_GROUP))
+                .filter_map(|chunk| chunk.parse().transpose());
+            documents.map(|document| Meta::parse(&document?)).find_map(Result::transpose).transpose()
+        };
+        match Source::decode(name.into(), prefix[..length].to_vec()).and_then(search) {
+            Ok(None) if !is_whole => wanted *= 8,
+            result => return Ok(result),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+# What one cluster runs. `xpkg add` extends the list, `xpkg lock` solves it and `xpkg install` applies it.
+name: "NAME"
+packages: []

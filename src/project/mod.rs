@@ -1,0 +1,228 @@
+//! A project: the root file that says what is wanted, and the lock that says what that came to.
+
+mod edit;
+mod fresh;
+mod graph;
+mod lock;
+mod root_file;
+pub mod sbom;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use edit::RootFile;
+pub use fresh::Staleness;
+pub use graph::{Graph, Link};
+pub use lock::{Edge, Lock, Locked, LockedRoot, Resolution};
+pub use root_file::{NameRef, PackageOptions};
+
+use crate::diagnostic::joined;
+use crate::oci::{Client, Destination, MirrorRule, Repository};
+use crate::package::{Kind, Requirement, default_object_name};
+use crate::sign::Policy;
+use crate::version::Target;
+use crate::yaml::{self, Source};
+use crate::{Diagnostic, Failure, FileError, files};
+
+/// The root files, in the order in which a directory is searched for one.
+const ROOT_FILES: [&str; 6] =
+    ["xpkg.yaml", "xpkg.yml", "crossplane-project.yaml", "upbound.yaml", "crossplane.yaml", "crossplane.yml"];
+
+/// A project that cannot be read, or whose lock cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    #[error("`{}` has no `xpkg.yaml`, `crossplane.yaml`, `crossplane-project.yaml` or `upbound.yaml`", .0.display())]
+    NoRootFile(PathBuf),
+    #[error("`{}` does not exist", .0.display())]
+    NoLock(PathBuf),
+    #[error("`{}` is stale: {reason}", .path.display())]
+    Stale { path: PathBuf, reason: Box<Staleness> },
+    #[error("`{name}` is not {among}")]
+    NoSuchPackage { name: String, among: String },
+    #[error("`{name}` could be {}", joined(.candidates.iter().map(|candidate| format!("`{candidate}`")), " or "))]
+    AmbiguousPackage { name: String, candidates: Vec<Repository> },
+    #[error("`{first}` and `{second}` would both be installed as the {kind} `{name}`")]
+    NameClash { first: Repository, second: Repository, kind: Kind, name: String },
+    #[error("the provider family `{}` is split between `{first}` and `{second}`", .family.escape_debug())]
+    SplitFamily { family: String, first: Repository, second: Repository },
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        match self {
+            Self::NoLock(_) | Self::Stale { .. } | Self::NameClash { .. } | Self::SplitFamily { .. } => {
+                Failure::Refused
+            }
+            _ => Failure::Input,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::Yaml(error) => return error.hint(),
+            Self::NoRootFile(_) => "name one with `-f PATH`, or start one with `xpkg init NAME platform`".into(),
+            Self::NoLock(_) | Self::Stale { .. } => "run `xpkg lock` and commit the result".into(),
+            Self::NameClash { .. } => "if they are one package, use it from one registry; if not, list one in `xpkg.yaml` with its own `name`".into(),
+            Self::SplitFamily { .. } => "Crossplane lets a member use the family's ProviderConfig only within one registry and organisation; take all of them from one".into(),
+            _ => return None,
+        })
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How installed packages are held to their digests.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pin {
+    /// Each package is `repo:tag@digest`, and stays out of Crossplane's own Lock.
+    #[default]
+    Digest,
+    /// Each package is `repo:tag` and joins Crossplane's Lock; an ImageConfig adds the digest.
+    Tag,
+}
+
+/// A package that the root file asks for.
+#[derive(Clone, Debug)]
+pub struct Root {
+    /// Which package.
+    pub package: Repository,
+    /// Which versions.
+    pub version: Requirement,
+    /// The kind that it is declared to be.
+    pub kind: Option<Kind>,
+    /// The name of its object in a cluster.
+    pub name: Option<String>,
+    /// Further fields for that object's spec.
+    pub options: PackageOptions,
+}
+
+impl Root {
+    /// A root with nothing but the two required fields.
+    pub fn new(package: Repository, version: Requirement) -> Self {
+        Self { package, version, kind: None, name: None, options: PackageOptions::default() }
+    }
+}
+
+/// A mirror that the project reads through and that its cluster pulls from.
+#[derive(Clone, Debug)]
+pub struct Mirror {
+    /// What goes where.
+    pub rule: MirrorRule,
+    /// The Secret, in Crossplane's namespace, with the mirror's login.
+    pub pull_secret: Option<String>,
+}
+
+/// What a root file says.
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    /// The root file.
+    pub path: PathBuf,
+    /// Who owns what gets installed.
+    pub name: String,
+    /// The Crossplane version to choose packages for.
+    pub target: Option<Target>,
+    /// How packages are held to their digests.
+    pub pin: Pin,
+    /// The packages that are asked for.
+    pub roots: Vec<Root>,
+    /// Files of further objects to apply.
+    pub resources: Vec<PathBuf>,
+    /// Mirrors.
+    pub mirrors: Vec<Mirror>,
+    /// Whose signatures are required.
+    pub trust: Policy,
+}
+
+impl Project {
+    /// Reads a root file, or the one in a directory. `target` overrides the file's.
+    pub fn load(path: &Path, target: Option<&Target>) -> Result<Self> {
+        let path = Self::find(path)?;
+        root_file::parse(&path, &Source::read(&path)?, target).map(|(project, _)| project)
+    }
+
+    fn find(path: &Path) -> Result<PathBuf> {
+        if !path.is_dir() {
+            return Ok(path.into());
+        }
+        ROOT_FILES
+            .iter()
+            .map(|name| files::join(path, name))
+            .find(|file| file.is_file())
+            .ok_or_else(|| Error::NoRootFile(path.into()))
+    }
+
+    /// A project with no file, for commands that are given their packages directly.
+    pub fn of_roots(roots: Vec<Root>, target: Option<Target>) -> Self {
+        Self { path: "the command line".into(), name: root_file::DEFAULT_NAME.into(), target, roots, ..Self::default() }
+    }
+
+    /// What messages call the root file.
+    pub fn label(&self) -> String {
+        self.path.file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// The directory that the root file's paths are relative to.
+    pub fn directory(&self) -> &Path {
+        files::parent(&self.path)
+    }
+
+    /// Where the lock is kept.
+    pub fn lock_path(&self) -> PathBuf {
+        files::join(self.directory(), "xpkg.lock")
+    }
+
+    /// The lock, fresh or not, if there is one.
+    pub fn read_lock(&self) -> Result<Option<Lock>> {
+        Lock::read(&self.lock_path())
+    }
+
+    /// The lock, provided that it still answers the root file. Makes no request.
+    pub fn fresh_lock(&self) -> Result<Lock> {
+        let lock = self.read_lock()?.ok_or_else(|| Error::NoLock(self.lock_path()))?;
+        self.check_fresh(&lock).map(|()| lock)
+    }
+
+    /// `client`, also reading through the project's mirrors.
+    pub fn through_mirrors(&self, client: &Client) -> Client {
+        client.with_mirrors(self.mirrors.iter().map(|mirror| mirror.rule.clone()))
+    }
+
+    /// The mirrors that a cluster can pull from.
+    pub fn registry_mirrors(&self) -> impl Iterator<Item = &Mirror> {
+        self.mirrors.iter().filter(|mirror| matches!(mirror.rule.to, Destination::Registry(_)))
+    }
+
+    /// The root for a package, if it is one.
+    pub fn root(&self, package: &Repository) -> Option<&Root> {
+        self.roots.iter().find(|root| root.package == *package)
+    }
+
+    /// The name that a package's object gets on a cluster that has none for it yet.
+    pub fn object_name(&self, package: &Repository) -> String {
+        self.root(package).and_then(|root| root.name.clone()).unwrap_or_else(|| default_object_name(package))
+    }
+}
+
+/// Picks the one package that `name` means: its whole name, or the last segments of it.
+pub fn pick<'a>(name: &str, packages: impl IntoIterator<Item = &'a Repository>, among: &str) -> Result<&'a Repository> {
+    let mut candidates: Vec<_> = packages
+        .into_iter()
+        .filter(|package| {
+            package.as_str().strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        })
+        .collect();
+    candidates.dedup();
+    match candidates[..] {
+        _ if let Some(exact) = candidates.iter().find(|package| package.as_str() == name) => Ok(exact),
+        [only] => Ok(only),
+        [] => Err(Error::NoSuchPackage { name: name.into(), among: among.into() }),
+        _ => Err(Error::AmbiguousPackage { name: name.into(), candidates: candidates.into_iter().cloned().collect() }),
+    }
+}

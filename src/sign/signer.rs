@@ -1,0 +1,137 @@
+//! Signs a digest, in either format, and adds the signature to those that are there.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use sigstore_types::KindVersion;
+use url::Url;
+
+use super::found::{self, Found};
+use super::payload::{self, SIGNATURE_PREDICATE};
+use super::{Error, Format, Keyless, PrivateKey, Result, services};
+use crate::oci::attached::{self, Attachments, SIGNATURES};
+use crate::oci::copy::{self, Job, Options};
+use crate::oci::{Assembly, Client, Digest, Manifest, Sink, Tag, media};
+
+/// A key, with the certificate and the log that go with it.
+pub struct Signer {
+    key: PrivateKey,
+    /// PEM, leaf first. Empty for a plain key.
+    certificates: Vec<String>,
+    rekor: Option<Url>,
+}
+
+impl Signer {
+    /// Signs with a key, and tells a transparency log only if one is given.
+    pub fn with_key(key: PrivateKey, rekor: Option<Url>) -> Self {
+        Self { key, certificates: Vec::new(), rekor }
+    }
+
+    /// Signs with a certificate that lasts minutes, so the log must record when it was used.
+    pub async fn keyless(client: &Client, keyless: &Keyless, rekor: Url) -> Result<Self> {
+        let (key, certificates) = keyless.certify(client).await?;
+        Ok(Self { key, certificates, rekor: Some(rekor) })
+    }
+
+    /// Signs `digest` in each of `formats` that this key has not signed it in, and says which those were.
+    pub async fn sign(&self, client: &Client, sink: &Sink, digest: Digest, formats: &[Format]) -> Result<Vec<Format>> {
+        if sink.name().is_unnamed() {
+            return Err(Error::Unnamed(sink.place()));
+        }
+        let (subject, existing) =
+            tokio::try_join!(async { Ok(sink.manifest(&digest.into()).await?) }, found::read_all(sink, digest))?;
+        let is_ours = |found: &&Found| {
+            let is_signature =
+                found.claim.predicate_type == SIGNATURE_PREDICATE && found.claim.digests.contains(&digest.to_string());
+            is_signature
+                && (found.is_logged() || self.rekor.is_none())
+                && self.key.public().signed(&found.message, &found.signature)
+        };
+        let missing: Vec<_> = formats
+            .iter()
+            .copied()
+            .filter(|format| !existing.iter().flatten().filter(is_ours).any(|found| found.format == *format))
+            .collect();
+        for format in &missing {
+            match format {
+                Format::Legacy => self.add_legacy(client, sink, digest).await?,
+                Format::Bundle => self.add_bundle(client, sink, &subject).await?,
+            }
+        }
+        Ok(missing)
+    }
+
+    fn signature(&self, message: &[u8]) -> Result<String> {
+        self.key
+            .pair
+            .sign(message)
+            .map(|signature| signature.to_base64())
+            .map_err(|error| Error::Key { origin: "given".into(), reason: error.to_string() })
+    }
+
+    fn public_pem(&self) -> String {
+        self.certificates.first().cloned().unwrap_or_else(|| self.key.public().to_pem())
+    }
+
+    async fn add_legacy(&self, client: &Client, sink: &Sink, digest: Digest) -> Result<()> {
+        let (mut parts, message) = (Assembly::new("the signature"), payload::legacy(sink.name(), digest));
+        let (signature, mut layer) =
+            (self.signature(message.as_bytes())?, parts.add_bytes(payload::LEGACY_TYPE, message.clone()));
+        if let Some((leaf, chain)) = self.certificates.split_first() {
+            layer.annotations.extend([
+                (payload::CERTIFICATE_ANNOTATION.into(), leaf.clone()),
+                (payload::CHAIN_ANNOTATION.into(), chain.concat()),
+            ]);
+        }
+        if let Some(rekor) = &self.rekor {
+            let entry =
+                json!(services::log_message(client, rekor, message.as_bytes(), &signature, &self.public_pem()).await?);
+            let logged: Value = ["body", "integratedTime", "logIndex", "logID"]
+                .into_iter()
+                .map(|field| (field, entry[field].clone()))
+                .collect();
+            let receipt =
+                json!({"SignedEntryTimestamp": entry["verification"]["signedEntryTimestamp"], "Payload": logged});
+            layer.annotations.insert(payload::LOG_ANNOTATION.into(), receipt.to_string());
+        }
+        layer.annotations.insert(payload::SIGNATURE_ANNOTATION.into(), signature);
+
+        let earlier = Attachments::of(sink).tagged(digest, SIGNATURES).await?;
+        let layers: Vec<_> = earlier.iter().flat_map(Manifest::layers).cloned().chain([layer]).collect();
+        parts.borrow(sink, &layers);
+        let job = Job {
+            from: attached::layered(parts, &layers).0,
+            to: sink.clone(),
+            tag: Some(Tag::attached_to(digest, SIGNATURES)),
+        };
+        copy::copy(job, Options { bare: true, ..Options::default() }, Arc::new(())).await?;
+        Ok(())
+    }
+
+    async fn add_bundle(&self, client: &Client, sink: &Sink, subject: &Manifest) -> Result<()> {
+        let statement = payload::statement(subject.digest());
+        let signature = self.signature(&sigstore_types::dsse::pae(payload::STATEMENT_TYPE, statement.as_bytes()))?;
+        let envelope = json!({"payload": BASE64_STANDARD.encode(statement), "payloadType": payload::STATEMENT_TYPE, "signatures": [{"sig": signature}]});
+        let mut material = match self.certificates.first().and_then(|leaf| pem::parse(leaf).ok()) {
+            Some(leaf) => json!({"certificate": {"rawBytes": BASE64_STANDARD.encode(leaf.contents())}}),
+            None => json!({"publicKey": {"hint": self.key.public().hint()}}),
+        };
+        if let Some(rekor) = &self.rekor {
+            let entry = services::log_envelope(client, rekor, &envelope, &self.public_pem())
+                .await?
+                .to_bundle_entry(KindVersion::DsseV001);
+            material["tlogEntries"] = json!([
+                entry.map_err(|error| Error::Service { service: rekor.to_string(), reason: error.to_string() })?
+            ]);
+        }
+        let bundle =
+            json!({"mediaType": payload::BUNDLE_TYPE, "verificationMaterial": material, "dsseEnvelope": envelope});
+        let mut parts = Assembly::new("the signature");
+        let referrer = Manifest::image(media::IMAGE, &parts.add_bytes(media::EMPTY, "{}"), &[parts.add_bytes(payload::BUNDLE_TYPE, bundle.to_string())])
+            .with("artifactType", payload::BUNDLE_TYPE)
+            .with("subject", subject.descriptor())
+            .with("annotations", json!({"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": SIGNATURE_PREDICATE}));
+        Ok(attached::add_referrer(sink, parts, &referrer, subject.digest()).await?)
+    }
+}

@@ -1,0 +1,138 @@
+//! The text of a YAML stream, and its division into documents.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::{Document, Error};
+use crate::files;
+
+/// The most YAML that we read from one file: Crossplane's own limit on `package.yaml`.
+pub const MAX_SIZE: u64 = 200 << 20;
+
+/// A named YAML stream with `\n` line ends and a final newline, however it was saved.
+#[derive(Debug)]
+pub struct Source {
+    name: String,
+    text: String,
+    had_crlf: bool,
+}
+
+/// The text of one document, not yet parsed.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk<'a> {
+    pub(super) source: &'a Source,
+    pub(super) text: &'a str,
+    pub(super) offset: usize,
+    pub(super) first_line: usize,
+}
+
+impl Source {
+    /// Reads a file.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::decode(path.display().to_string(), files::read(path, MAX_SIZE)?)
+    }
+
+    /// Decodes UTF-8, or UTF-16 with a byte order mark.
+    pub fn decode(name: String, bytes: Vec<u8>) -> Result<Self, Error> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let bad_offset =
+            if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { memchr::memchr(0, text.as_bytes()) };
+        if let Some(offset) = bad_offset {
+            return Err(Error::Invalid {
+                file: name,
+                line: 1 + count_lines(&text[..offset]),
+                message: "this is not UTF-8 text".into(),
+                hint: Some("save the file as UTF-8".into()),
+            });
+        }
+        Ok(Self::new(name, text.into_owned()))
+    }
+
+    /// Wraps text that is already decoded.
+    pub fn new(name: String, mut text: String) -> Self {
+        let had_crlf = memchr::memchr(b'\r', text.as_bytes()).is_some();
+        if had_crlf {
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
+        }
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        Self { name, text, had_crlf }
+    }
+
+    /// The name that errors give.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The whole text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Gives `text` the line ends that this source was saved with.
+    pub(super) fn with_original_line_ends<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.had_crlf { text.replace('\n', "\r\n").into() } else { text.into() }
+    }
+
+    /// An error at one line of this source.
+    pub fn error(&self, line: usize, message: impl Into<String>) -> Error {
+        Error::Invalid { file: self.name.clone(), line, message: message.into(), hint: None }
+    }
+
+    /// Splits at separator lines, as Kubernetes does, so that documents can be parsed in parallel.
+    pub fn chunks(&self) -> Vec<Chunk<'_>> {
+        let mut chunks = Vec::new();
+        let (mut start, mut line) = (0, 1);
+        for end in separators(self.text.as_bytes()).chain([self.text.len()]) {
+            let whole = &self.text[start..end];
+            // Concatenating files leaves a byte order mark at the start of a document.
+            let text = whole.strip_prefix("\n\u{feff}").unwrap_or(whole);
+            if has_content(text.as_bytes()) {
+                chunks.push(Chunk {
+                    source: self,
+                    text,
+                    offset: end - text.len(),
+                    first_line: line + usize::from(text.len() < whole.len()),
+                });
+            }
+            line += count_lines(whole);
+            start = (end + SEPARATOR_LENGTH).min(self.text.len());
+        }
+        chunks
+    }
+
+    /// Parses every document that is not empty.
+    pub fn documents(&self) -> Result<Vec<Document<'_>>, Error> {
+        self.chunks().into_iter().filter_map(|chunk| chunk.parse().transpose()).collect()
+    }
+
+    /// Parses a source that must hold exactly one document.
+    pub fn only_document(&self) -> Result<Document<'_>, Error> {
+        let mut documents = self.documents()?.into_iter();
+        match (documents.next(), documents.next()) {
+            (Some(document), None) => Ok(document),
+            (None, _) => Err(self.error(1, "the file is empty")),
+            (_, Some(second)) => {
+                Err(second.error(second.root(), "a second document starts here, but only one is allowed"))
+            }
+        }
+    }
+}
+
+const SEPARATOR_LENGTH: usize = 3;
+
+/// The offsets of `---` and `...` markers.
+fn separators(text: &[u8]) -> impl Iterator<Item = usize> {
+    let line_starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', text).map(|offset| offset + 1));
+    line_starts.filter(|&start| matches!(&text[start..], [b'-', b'-', b'-', next, ..] | [b'.', b'.', b'.', next, ..] if next.is_ascii_whitespace() || *next == b'#'))
+}
+
+fn has_content(text: &[u8]) -> bool {
+    text.split(|&byte| byte == b'\n')
+        .any(|line| !line.starts_with(b"%") && line.trim_ascii_start().first().is_some_and(|&byte| byte != b'#'))
+}
+
+fn count_lines(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count()
+}
