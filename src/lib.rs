@@ -16,6 +16,7 @@
 //! | [`cluster`] | Turn a lock into objects, and bring a cluster to them |
 //! | [`cli`] | Parse arguments, call the above, print |
 
+pub mod cli;
 mod diagnostic;
 mod files;
 pub mod mirror;

@@ -1,13 +1,18 @@
 //! Carries a lock's closure to a mirror, and says what a cluster needs in order to use it.
 
+mod check;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+pub use self::check::{Gap, check};
 use crate::diagnostic::joined;
 use crate::oci::copy::Job;
 use crate::oci::{self, Client, Destination, Digest, Image, MirrorRule, Mirrors, Reference, Repository};
-use crate::project::{Lock, Mirror};
+use crate::package::Requirement;
+use crate::project::{Lock, Mirror, Project, Root};
+use crate::resolve::{self, Solution};
 use crate::{Diagnostic, Failure};
 
 /// A mirror that cannot be filled.
@@ -54,6 +59,37 @@ pub fn closure(lock: &Lock) -> Vec<Reference> {
         .flatten()
         .collect();
     all.into_iter().collect()
+}
+
+/// Makes `references` the roots of `project`, solves, and gives every image that they need.
+pub async fn closure_of(
+    client: &Client,
+    project: &mut Project,
+    references: &[Reference],
+) -> Result<(Solution, Vec<Reference>), resolve::Error> {
+    let pinning = references.iter().map(|reference| async move {
+        let image = client.image(reference)?;
+        let exact = reference.identifier().tag().and_then(|tag| tag.version()?.to_string().parse().ok());
+        let digest = image.manifest().await?.digest();
+        Ok::<_, oci::Error>((
+            image.reference(digest),
+            Root::new(reference.repository().clone(), exact.unwrap_or(Requirement::Digest(digest))),
+        ))
+    });
+    let (mut named, roots): (Vec<_>, _) = futures::future::try_join_all(pinning).await?.into_iter().unzip();
+    (project.path, project.roots) = (Project::of_roots(Vec::new(), None).path, roots);
+    let solution = resolve::resolve(client, project, None, &resolve::Options::default()).await?;
+    // A floating tag is no version, so only the reference itself carries it.
+    let is_named = |image: &Reference| {
+        named.iter().any(|named| {
+            named == image
+                || image.tag().is_none()
+                    && (named.repository(), named.identifier()) == (image.repository(), image.identifier())
+        })
+    };
+    let rest: Vec<_> = closure(&solution.lock).into_iter().filter(|image| !is_named(image)).collect();
+    named.extend(rest);
+    Ok((solution, named))
 }
 
 /// What to copy where.

@@ -16,6 +16,7 @@ pub(crate) struct Assembly {
     manifests: HashMap<Digest, Manifest>,
     own: HashMap<Digest, Content>,
     borrowed: HashMap<Digest, Repo>,
+    temporary_files: Vec<Content>,
 }
 
 impl Assembly {
@@ -40,6 +41,11 @@ impl Assembly {
 
     pub fn borrow<'a>(&mut self, from: &Repo, blobs: impl IntoIterator<Item = &'a Descriptor>) {
         self.borrowed.extend(blobs.into_iter().map(|blob| (blob.digest, from.clone())));
+    }
+
+    /// Keeps a temporary file for as long as blobs are borrowed from it.
+    pub fn keep_alive(&mut self, file: Content) -> &Content {
+        self.temporary_files.push_mut(file)
     }
 
     pub fn add_manifest(&mut self, manifest: &Manifest) {

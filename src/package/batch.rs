@@ -68,7 +68,11 @@ impl Family {
     }
 
     /// Builds the services on all cores, with one result for each, in order.
-    pub async fn build(&self, client: &Client, services: &[String]) -> Result<Vec<Result<Built>>> {
+    pub async fn build(
+        &self,
+        client: &Client,
+        services: &[String],
+    ) -> Result<(Vec<Result<Built>>, Vec<crate::Warning>)> {
         let source_of = |platform: &String| match platform.split('_').collect::<Vec<_>>()[..] {
             [_, architecture] => Ok(RuntimeSource::Named(format!("{}-{architecture}", self.base_image))),
             _ => Err(Error::Usage(format!("`{platform}` is not a platform such as `linux_amd64`"))),
@@ -95,7 +99,8 @@ impl Family {
             crds,
             programs: Mutex::default(),
         };
-        Ok(services.par_iter().with_max_len(1).map(|service| builder.build(service)).collect())
+        let built = services.par_iter().with_max_len(1).map(|service| builder.build(service)).collect();
+        Ok((built, builder.runtime.warnings))
     }
 }
 
@@ -121,7 +126,7 @@ impl Builder<'_> {
 
         let mut contents =
             Contents::read(&family.template, Some(&self.metadata(service)?), &crds, examples.as_deref())?;
-        contents.warnings.extend(self.runtime.warnings.iter().cloned());
+
         if crds.is_empty() {
             contents.warnings.push(crate::Warning::new(format!(
                 "no file in `{}` starts with `{prefix}`, so `{service}` has no types",

@@ -175,7 +175,7 @@ pub struct Meta {
 }
 
 /// What a package needs in order to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Requires {
     /// `spec.crossplane.version`.
     pub crossplane: Option<Constraint>,

@@ -21,6 +21,7 @@ pub use image::{for_publishing, open, split_platforms};
 pub use meta::{Dependency, Kind, Meta, Requirement, Requires, reference_for, repository_for};
 pub use names::{default_object_name, is_object_name};
 pub use read::Package;
+pub(crate) use runtime::docker_save;
 pub use runtime::{Runtime, RuntimeSource};
 
 use crate::diagnostic::Excerpt;

@@ -46,8 +46,6 @@ pub struct Runtime {
     pub warnings: Vec<Warning>,
     /// By the digest that the layer came with, so that platforms and packages share the work.
     recompressed: HashMap<crate::oci::Digest, Descriptor>,
-    /// Keeps what `docker save` wrote for as long as it is read.
-    saved: Vec<Content>,
 }
 
 impl Runtime {
@@ -90,7 +88,7 @@ impl Runtime {
             RuntimeSource::Named(name) if name.starts_with("oci:") => parse(name)?,
             RuntimeSource::Named(name) if let Some(reference) = name.strip_prefix("docker://") => parse(reference)?,
             RuntimeSource::Named(name) => match (docker_save(name), name.parse::<Reference>()) {
-                (Ok(saved), _) => Location::File(self.saved.push_mut(saved).path().into()),
+                (Ok(saved), _) => Location::File(self.parts.keep_alive(saved).path().into()),
                 (Err(_), Ok(reference)) => {
                     self.warnings.push(
                         Warning::new(format!("Docker did not supply `{name}`, so it is read from its registry"))
@@ -176,7 +174,7 @@ impl Base {
 }
 
 /// Docker's own client knows the contexts, sockets and certificates that reach its daemon.
-fn docker_save(name: &str) -> Result<Content> {
+pub(crate) fn docker_save(name: &str) -> Result<Content> {
     let failed = |reason: String| Error::Docker { image: name.into(), reason };
     let file = Content::temporary_file()?;
     // With no tag, Docker would save every tag of the repository.

@@ -59,7 +59,10 @@ pub(super) async fn moved_tags<'a>(client: &'a Client, packages: impl Iterator<I
             Ok(now) => now.filter(|now| *now != locked.digest)?,
             Err(_) if client.is_offline() => return None,
             Err(error) => {
-                return Some(Warning::new(format!("cannot tell whether `{}:{tag}` has moved: {error}", locked.package)));
+                return Some(Warning::new(format!(
+                    "cannot tell whether `{}:{tag}` has moved: {error}",
+                    locked.package
+                )));
             }
         };
         let message = format!(

@@ -83,6 +83,47 @@ pub(super) async fn read_all(repo: &Repo, digest: Digest) -> Result<Vec<Result<F
     Ok(signatures.into_iter().chain(attestations).chain(bundles).collect())
 }
 
+/// A signature or attestation as it presents itself. Nothing about it has been verified.
+#[derive(Debug, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    /// How it is stored.
+    pub format: Format,
+    /// What an attestation attests; nothing for a signature.
+    pub predicate_type: Option<String>,
+    /// Whether it carries a certificate.
+    pub keyless: bool,
+    /// Whether it carries a transparency log entry.
+    pub logged: bool,
+}
+
+impl std::fmt::Display for Listed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = self
+            .predicate_type
+            .as_ref()
+            .map_or("signature".into(), |name| format!("attestation of `{}`", crate::diagnostic::Excerpt(name)));
+        write!(
+            f,
+            "{} {what}, {}{} (not verified)",
+            self.format,
+            if self.keyless { "keyless" } else { "by key" },
+            if self.logged { ", logged" } else { "" }
+        )
+    }
+}
+
+/// The signatures and attestations of an image that can be read.
+pub async fn list(repo: &Repo, digest: Digest) -> Result<Vec<Listed>> {
+    let describe = |found: Found| Listed {
+        format: found.format,
+        keyless: found.bundle.signing_certificate().is_some(),
+        logged: found.is_logged(),
+        predicate_type: Some(found.claim.predicate_type).filter(|name| name != payload::SIGNATURE_PREDICATE),
+    };
+    Ok(read_all(repo, digest).await?.into_iter().flatten().map(describe).collect())
+}
+
 /// An attestation can hold a large SBOM. One past the limit reads as empty, and so as malformed.
 async fn read(repo: &Repo, layer: &Descriptor) -> Result<Bytes> {
     const LIMIT: u64 = 128 << 20;

@@ -15,6 +15,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub use found::{Listed, list};
 pub use key::{KeySource, PrivateKey, PublicKey, generate_key_files};
 pub use policy::{Authority, Matcher, Policy, Rule};
 pub use services::{DEFAULT_FULCIO, DEFAULT_REKOR, Keyless};

@@ -15,7 +15,7 @@ use super::found::{self, Found};
 use super::payload::{self, SIGNATURE_PREDICATE};
 use super::{Authority, Error, Format, Matcher, Policy, PublicKey, Rejection, Result};
 use crate::files;
-use crate::oci::{Client, Digest, Reference, Repo};
+use crate::oci::{Client, Digest, Image, Reference, Repo};
 
 /// That a package is trusted, and on what grounds.
 #[derive(Clone, Debug, Serialize)]
@@ -79,12 +79,7 @@ impl Verifier {
         packages: &[(Reference, Digest)],
     ) -> Result<Vec<Verdict>> {
         let check = async |(package, digest): &(Reference, Digest)| {
-            let demands: Vec<_> = policy
-                .rules_for(package.repository())
-                .into_iter()
-                .map(|rule| (&rule.authority, demanded(true, &rule.attestations)))
-                .collect();
-            self.check(&client.repo(package.repository())?, package, *digest, &demands).await
+            self.check(&client.repo(package.repository())?, package, *digest, &demands(policy, package)).await
         };
         let checking: Vec<_> = packages.iter().map(|package| check(package).boxed_local()).collect();
         let (mut results, mut verdicts, mut untrusted) = (stream::iter(checking).buffered(64), Vec::new(), Vec::new());
@@ -99,12 +94,7 @@ impl Verifier {
     }
 
     /// Checks one image for a signature, or, if predicate types are given, for attestations of those instead.
-    pub async fn verify(
-        &self,
-        image: &crate::oci::Image,
-        authority: &Authority,
-        attestations: &[String],
-    ) -> Result<Verdict> {
+    pub async fn verify(&self, image: &Image, authority: &Authority, attestations: &[String]) -> Result<Verdict> {
         let digest = image.manifest().await?.digest();
         self.check(
             &image.repo,
@@ -113,6 +103,12 @@ impl Verifier {
             &[(authority, demanded(attestations.is_empty(), attestations))],
         )
         .await
+    }
+
+    /// Checks one image against the rules that cover its name.
+    pub async fn verify_by_policy(&self, image: &Image, policy: &Policy) -> Result<Verdict> {
+        let digest = image.manifest().await?.digest();
+        self.check(&image.repo, &image.reference(digest), digest, &demands(policy, &image.reference(digest))).await
     }
 
     /// Passes if any one authority vouches for all of its predicate types.
@@ -238,6 +234,14 @@ impl Verifier {
         };
         Ok(self.sigstore()?.verify(artifact, &found.bundle, policy))
     }
+}
+
+fn demands<'a>(policy: &'a Policy, package: &Reference) -> Vec<(&'a Authority, Vec<&'a str>)> {
+    policy
+        .rules_for(package.repository())
+        .into_iter()
+        .map(|rule| (&rule.authority, demanded(true, &rule.attestations)))
+        .collect()
 }
 
 fn demanded(signature: bool, attestations: &[String]) -> Vec<&str> {

@@ -40,6 +40,15 @@ impl Version {
         !self.0.pre.is_empty()
     }
 
+    /// The first version that may break what this one offers.
+    pub fn next_breaking(&self) -> Self {
+        let [major, minor, _] = self.numbers();
+        Self::new(
+            if major == 0 { [0, minor.saturating_add(1), 0] } else { [major.saturating_add(1), 0, 0] },
+            semver::Prerelease::EMPTY,
+        )
+    }
+
     fn numbers(&self) -> [u64; 3] {
         [self.0.major, self.0.minor, self.0.patch]
     }

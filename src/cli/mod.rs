@@ -1,0 +1,208 @@
+//! The command line: one file for each command, which parses, calls the library and prints.
+
+mod add;
+mod batch;
+mod build;
+mod cache;
+mod check;
+mod cluster;
+mod context;
+mod copy;
+mod extract;
+mod init;
+mod inspect;
+mod keygen;
+mod lock;
+mod login;
+mod mirror;
+mod outdated;
+mod output;
+mod progress;
+mod push;
+mod sbom;
+mod sign;
+mod tree;
+mod verify;
+mod versions;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::context::{Context, GlobalArgs, ProjectArgs};
+use crate::{Diagnostic, Failure};
+
+/// The package manager for Crossplane.
+#[derive(Parser)]
+#[command(name = "xpkg", version, max_term_width = 100, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+const AFTER_HELP: &str = "\
+A REF is HOST/PATH:TAG, HOST/PATH@DIGEST or both. A LOCATION is a REF, oci:PATH[:REF] or a .xpkg file.
+Exit codes: 0 yes; 1 no; 2 bad usage or input; 3 a registry or cluster failed.";
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Build(build::Args),
+    Batch(batch::Args),
+    Push(push::Args),
+    Pull(copy::PullArgs),
+    Copy(copy::CopyArgs),
+    Extract(extract::Args),
+    Inspect(inspect::Args),
+    Versions(versions::Args),
+    Lock(lock::Args),
+    Add(add::AddArgs),
+    Remove(add::RemoveArgs),
+    Tree(tree::TreeArgs),
+    Why(tree::WhyArgs),
+    Outdated(outdated::Args),
+    Sbom(sbom::Args),
+    #[command(flatten)]
+    Check(check::Command),
+    Keygen(keygen::Args),
+    Sign(sign::Args),
+    Verify(verify::Args),
+    Mirror(mirror::Args),
+    #[command(flatten)]
+    Cluster(cluster::Command),
+    Login(login::LoginArgs),
+    Logout(login::LogoutArgs),
+    Cache(cache::Args),
+    /// Print a script that completes xpkg's commands in a shell
+    #[command(after_help = "Examples:\n  xpkg completions bash > ~/.local/share/bash-completion/completions/xpkg")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    async fn run(self, context: &Context) -> Result {
+        match self {
+            Self::Init(args) => args.run(context),
+            Self::Build(args) => args.run(context).await,
+            Self::Batch(args) => args.run(context).await,
+            Self::Push(args) => args.run(context).await,
+            Self::Pull(args) => args.run(context).await,
+            Self::Copy(args) => args.run(context).await,
+            Self::Extract(args) => args.run(context).await,
+            Self::Inspect(args) => args.run(context).await,
+            Self::Versions(args) => args.run(context).await,
+            Self::Lock(args) => args.run(context).await,
+            Self::Add(args) => args.run(context).await,
+            Self::Remove(args) => args.run(context).await,
+            Self::Tree(args) => args.run(context).await,
+            Self::Why(args) => args.run(context).await,
+            Self::Outdated(args) => args.run(context).await,
+            Self::Sbom(args) => args.run(context).await,
+            Self::Check(command) => command.run(context).await,
+            Self::Keygen(args) => args.run(context),
+            Self::Sign(args) => args.run(context).await,
+            Self::Verify(args) => args.run(context).await,
+            Self::Mirror(args) => args.run(context).await,
+            Self::Cluster(command) => command.run(context).await,
+            Self::Login(args) => args.run(context).await,
+            Self::Logout(args) => args.run(context),
+            Self::Cache(args) => args.run(context),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "xpkg", &mut script);
+                context.out.data(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+/// Why a command did not succeed.
+enum Error {
+    /// To be printed.
+    Diagnostic(Box<dyn Diagnostic>),
+    /// The command has already said why.
+    Reported(Failure),
+}
+
+impl<D: Diagnostic> From<D> for Error {
+    fn from(error: D) -> Self {
+        Self::Diagnostic(Box::new(error))
+    }
+}
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+/// Arguments that parse but make no sense together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+impl Diagnostic for Usage {
+    fn failure(&self) -> Failure {
+        Failure::Input
+    }
+}
+
+/// Reads `KEY=VALUE`.
+fn key_value(text: &str) -> std::result::Result<(String, String), &'static str> {
+    text.split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("write it as KEY=VALUE")
+}
+
+const INTERRUPTED: u8 = 130;
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    // A wide graph has hundreds of connections open, and some systems start with a limit of 256 files.
+    let _ = rlimit::increase_nofile_limit(8192);
+    let context = Context::new(global);
+    let outcome = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(async {
+                tokio::select! {
+                    outcome = Box::pin(command.run(&context)) => Some(outcome),
+                    () = interruption() => None,
+                }
+            });
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Some(Err(Usage(format!("cannot start threads: {error}")).into())),
+    };
+    let failure = match outcome {
+        None => return INTERRUPTED.into(),
+        Some(Ok(())) => return ExitCode::SUCCESS,
+        Some(Err(Error::Reported(failure))) => failure,
+        Some(Err(Error::Diagnostic(error))) => {
+            context.out.error(error.as_ref());
+            error.failure()
+        }
+    };
+    ExitCode::from(match failure {
+        Failure::Refused => 1,
+        Failure::Input => 2,
+        Failure::Remote => 3,
+    })
+}
+
+/// Ends at Ctrl-C, so that unfinished files are removed. A command that is busy or at a prompt is ended outright.
+async fn interruption() {
+    let (notify, notified) = tokio::sync::oneshot::channel();
+    tokio::spawn(async {
+        if tokio::signal::ctrl_c().await.is_ok() && notify.send(()).is_ok() {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            std::process::exit(INTERRUPTED.into());
+        }
+    });
+    if notified.await.is_err() {
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,111 @@
+//! The one owner of the terminal. Data goes to stdout, and narration to stderr.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::Result;
+use crate::files::AtPath;
+use crate::{Diagnostic, Warning};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub is_json: bool,
+    pub is_quiet: bool,
+}
+
+/// Makes control characters visible, so that text from a package cannot drive the terminal.
+fn harmless(text: &str) -> Cow<'_, str> {
+    let is_harmful = |character: char| character.is_control() && !matches!(character, '\n' | '\t');
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
+    text.chars()
+        .map(
+            |character| {
+                if is_harmful(character) { format!("\\u{:04x}", u32::from(character)) } else { character.into() }
+            },
+        )
+        .collect()
+}
+
+fn narrate(colour: AnsiColor, label: &str, text: &dyn Display) {
+    let style = Style::new().bold().fg_color(Some(colour.into()));
+    // A CI runner obeys a line that starts with `::`.
+    let line = format!("{style}{label}{style:#} {}\n", harmless(&text.to_string()).replace("\n::", "\n: :"));
+    let _ = anstream::stderr().write_all(line.as_bytes());
+}
+
+impl Output {
+    /// Writes to stdout as it stands. A reader that has seen enough is no error.
+    pub fn data(self, text: &str) -> Result {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(harmless(text).as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => Ok(result.at("write", Path::new("standard output"))?),
+        }
+    }
+
+    pub fn json(self, value: &impl Serialize) -> Result {
+        self.data(&format!("{:#}\n", serde_json::json!(value)))
+    }
+
+    /// Writes a command's answer: `value` under `--json`, and otherwise the lines.
+    pub fn answer<L: Display>(self, value: &impl Serialize, lines: impl IntoIterator<Item = L>) -> Result {
+        if self.is_json {
+            self.json(value)
+        } else {
+            self.data(&lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
+        }
+    }
+
+    /// Says what was done, as in `Pushed x`.
+    pub fn status(self, verb: &str, text: impl Display) {
+        if !self.is_quiet {
+            narrate(AnsiColor::Green, &format!("{verb:>10}"), &text);
+        }
+    }
+
+    pub fn trace(text: &str) {
+        narrate(AnsiColor::BrightBlack, "request:", &text);
+    }
+
+    /// Warnings survive `--quiet`, since some of them report a moved tag.
+    pub fn warn<'a>(self, warnings: impl IntoIterator<Item = &'a Warning>) {
+        for warning in warnings {
+            narrate(AnsiColor::Yellow, "warning:", &warning.message);
+            warning.hint.iter().for_each(|hint| self.hint(hint));
+        }
+    }
+
+    pub fn hint(self, hint: impl Display) {
+        if !self.is_quiet {
+            narrate(AnsiColor::Cyan, "hint:", &hint);
+        }
+    }
+
+    /// Prints an error, or each of those that it gathers, with each distinct hint once.
+    pub fn error(self, error: &dyn Diagnostic) {
+        let parts = error.parts();
+        let mut hinted = std::collections::HashSet::new();
+        for error in if parts.is_empty() { vec![error] } else { parts } {
+            narrate(AnsiColor::Red, "error:", &error);
+            error.hint().filter(|hint| hinted.insert(hint.clone())).iter().for_each(|hint| self.hint(hint));
+        }
+    }
+}
+
+/// Lines up rows in columns.
+pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> Vec<String> {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [_; COLUMNS] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200));
+    let line = |row: &[String; COLUMNS]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

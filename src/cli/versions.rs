@@ -1,0 +1,43 @@
+use super::{Context, Result, Usage};
+use crate::package::repository_for;
+use crate::resolve;
+use crate::version::{Constraint, Target};
+
+/// List a package's versions, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  xpkg versions registry.example.com/team/network
+  xpkg versions registry.example.com/team/network --matching '<2' --crossplane-version v1.20.0")]
+pub struct Args {
+    /// The repository
+    #[arg(value_name = "REPO")]
+    repository: String,
+    /// List only the versions that meet this constraint
+    #[arg(long, value_name = "CONSTRAINT")]
+    matching: Option<Constraint>,
+    /// Read the constraint as this Crossplane does
+    #[arg(long, env = "XPKG_CROSSPLANE_VERSION", value_name = "VERSION")]
+    crossplane_version: Option<Target>,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result {
+        let target = self.crossplane_version.as_ref();
+        if let Some((constraint, target)) =
+            self.matching.as_ref().zip(target).filter(|(constraint, target)| !constraint.is_valid_in(target.dialect()))
+        {
+            return Err(Usage(format!(
+                "Crossplane {target} cannot parse `{constraint}`; put a comma between the bounds"
+            ))
+            .into());
+        }
+        let versions = resolve::versions(&context.client, &repository_for(&self.repository, target)?).await?;
+        let tags: Vec<_> = match &self.matching {
+            Some(constraint) => {
+                versions.matching(constraint, target.map(Target::dialect).unwrap_or_default()).collect()
+            }
+            None => versions.iter().map(|(_, tag)| tag).collect(),
+        };
+        context.out.answer(&tags, &tags)
+    }
+}
