@@ -14,6 +14,7 @@ use serde::Serialize;
 pub(crate) use edit::Editor;
 pub use load::Document;
 pub use node::Node;
+pub(crate) use source::Extent;
 pub use source::{Chunk, MAX_SIZE, Source};
 
 use crate::diagnostic::Excerpt;

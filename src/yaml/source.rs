@@ -26,6 +26,26 @@ pub struct Chunk<'a> {
     pub(super) first_line: usize,
 }
 
+/// Where a chunk lies in its source, for finding it again without holding a borrow.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    offset: usize,
+    length: usize,
+    first_line: usize,
+}
+
+impl Chunk<'_> {
+    pub(crate) fn extent(&self) -> Extent {
+        Extent { offset: self.offset, length: self.text.len(), first_line: self.first_line }
+    }
+
+    /// The lines above the first that starts with `start`, if there is one.
+    pub(crate) fn above(self, start: &str) -> Option<Self> {
+        let newline = memchr::memmem::find(self.text.as_bytes(), format!("\n{start}").as_bytes())?;
+        Some(Self { text: &self.text[..=newline], ..self })
+    }
+}
+
 impl Source {
     /// Reads a file.
     pub fn read(path: &Path) -> Result<Self, Error> {
@@ -100,6 +120,11 @@ impl Source {
             start = (end + SEPARATOR_LENGTH).min(self.text.len());
         }
         chunks
+    }
+
+    /// The chunk that `extent` was taken from, which must be one of this source's.
+    pub(crate) fn chunk(&self, Extent { offset, length, first_line }: Extent) -> Chunk<'_> {
+        Chunk { source: self, text: &self.text[offset..offset + length], offset, first_line }
     }
 
     /// Parses every document that is not empty.
