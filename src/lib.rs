@@ -10,6 +10,7 @@
 //! | [`oci`] | References, stores and the one routine that copies between them |
 //! | [`package`] | Build a package from source; read one from a store |
 //! | [`sign`] | cosign's keys and signatures |
+//! | [`schema`] | The types that a package defines: convert, validate against and compare them |
 //! | [`project`] | `xpkg.yaml`, the other root files, and `xpkg.lock` |
 //! | [`resolve`] | Choose one version of each package, or explain why none fit |
 //! | [`mirror`] | Carry a lock's closure to another registry |
@@ -24,6 +25,7 @@ pub mod oci;
 pub mod package;
 pub mod project;
 pub mod resolve;
+pub mod schema;
 pub mod sign;
 mod text_form;
 pub mod version;
