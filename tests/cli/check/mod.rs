@@ -1,0 +1,1 @@
+//! `lint`, `diff` and `get-crds`.

@@ -1,0 +1,7 @@
+//! Tests of the binary that need no cluster.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod journey;

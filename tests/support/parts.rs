@@ -1,0 +1,55 @@
+//! Finds the real programs and data that tests run against, and says so when one is missing.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Unwraps a part, or ends the test, which has then said that it was skipped.
+#[macro_export]
+macro_rules! need {
+    ($part:expr) => {
+        match $part {
+            Some(part) => part,
+            None => return,
+        }
+    };
+}
+
+/// Writes past the harness's capture, so that a skip is seen in a passing run.
+fn skip(reason: &str) {
+    let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+fn required(found: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
+    assert!(found.is_some() || std::env::var("CI").as_deref() != Ok("true"), "{reason}");
+    found.or_else(|| {
+        skip(reason);
+        None
+    })
+}
+
+/// A program on `PATH`. With `CI=true`, a missing one fails the test.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .map(|directory| directory.join(name))
+        .find(|path| path.is_file());
+    let source = if name == "docker-registry" { "Debian" } else { "conda-forge" };
+    required(found, &format!("`{name}` is not on PATH; `scripts/test` gets it from {source}"))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The directory of third-party packages.
+pub fn corpus() -> Option<PathBuf> {
+    required(variable("XPKG_TEST_CORPUS"), "set XPKG_TEST_CORPUS to the corpus of real packages")
+}
+
+/// Upstream's CLI, which is optional even in CI.
+pub fn crossplane_cli() -> Option<PathBuf> {
+    variable("XPKG_TEST_CROSSPLANE_CLI").or_else(|| {
+        skip("set XPKG_TEST_CROSSPLANE_CLI to the crossplane CLI");
+        None
+    })
+}
