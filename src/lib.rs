@@ -17,6 +17,9 @@
 //! | [`cluster`] | Turn a lock into objects, and bring a cluster to them |
 //! | [`cli`] | Parse arguments, call the above, print |
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 pub mod cli;
 mod diagnostic;
 mod files;

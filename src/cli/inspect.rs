@@ -5,6 +5,7 @@ use super::{Context, Result};
 use crate::diagnostic::{Excerpt, joined};
 use crate::oci::Location;
 use crate::package::{self, Package};
+use crate::schema::Inventory;
 use crate::sign;
 
 /// Show a package's metadata, dependencies, platforms, APIs and signatures
@@ -24,13 +25,14 @@ impl Args {
         let reading = async {
             Ok::<_, super::Error>((
                 package.meta().await?,
-                Vec::<String>::new(),
+                Inventory::new(package.stream().await?)?,
                 package::split_platforms(&image).await?,
             ))
         };
-        let ((meta, apis, platforms), signatures) =
+        let ((meta, inventory, platforms), signatures) =
             tokio::try_join!(reading, async { Ok(sign::list(&image.repo, package.digest()).await?) })?;
         let platforms: Vec<_> = platforms.into_iter().map(|(platform, _)| platform.to_string()).collect();
+        let apis: Vec<_> = inventory.types().collect();
         let requires = meta
             .requires
             .inspect_err(|error| context.out.warn([&crate::Warning::new(error.to_string())]))
@@ -70,7 +72,7 @@ impl Args {
                 .map(|dependency| format!("{} {}", Excerpt(&dependency.package), dependency.version))
                 .collect(),
         );
-        section("APIs", apis.iter().map(|api| Excerpt(api).to_string()).collect());
+        section("APIs", apis.iter().map(|api| Excerpt(&format!("{}.{}", api.kind, api.group)).to_string()).collect());
         section(
             "Signatures",
             if signatures.is_empty() {

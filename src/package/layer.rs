@@ -31,9 +31,10 @@ fn compress(
 ) -> io::Result<(Descriptor, Digest)> {
     let mut compressed = Hashing::new(output);
     let diff_id = std::thread::scope(|scope| {
-        let builder = ParCompressBuilder::<Gzip>::new()
-            .compression_level(Compression::new(6))
+        let builder = ParCompressBuilder::<Gzip>::new().compression_level(Compression::new(6));
+        let builder = builder
             .buffer_size(BLOCK_SIZE)
+            .and_then(|builder| builder.num_threads(rayon::current_num_threads()))
             .map_err(io::Error::other)?;
         let mut plain = Hashing::new(builder.from_borrowed_writer(&mut compressed, scope));
         let filled = fill(&mut plain);

@@ -88,7 +88,21 @@ pub(super) fn yaml_files(root: &Path, skipped: Option<&Path>, patterns: &Pattern
             Err(ignore::Error::WithPath { path, .. }) if path.is_symlink() && !is_wanted(&path) && !path.exists() => {
                 continue;
             }
-            Err(error) => return Err(Error::Walk(describe(&error))),
+            Err(error) => {
+                let Some((link, ancestor)) = as_loop(&error) else { return Err(Error::Walk(error.to_string())) };
+                // The walk finds a loop before it asks whether the link is ignored.
+                let inner = relative(root, link);
+                if patterns.directories.is_match(&inner)
+                    || Gitignore::new(root.join(IGNORE_FILE)).0.matched(&inner, true).is_ignore()
+                {
+                    continue;
+                }
+                return Err(Error::Walk(format!(
+                    "the symbolic link `{}` loops back to `{}`",
+                    link.display(),
+                    ancestor.display()
+                )));
+            }
         };
         if entry.file_type().is_some_and(|kind| kind.is_file()) && is_wanted(entry.path()) {
             let is_hidden = relative(root, entry.path()).iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -99,13 +113,12 @@ pub(super) fn yaml_files(root: &Path, skipped: Option<&Path>, patterns: &Pattern
     Ok(files)
 }
 
-fn describe(error: &ignore::Error) -> String {
+/// The link and the directory that it leads back to, if that is what the error is about.
+fn as_loop(error: &ignore::Error) -> Option<(&Path, &Path)> {
     match error {
-        ignore::Error::WithDepth { err, .. } => describe(err),
-        ignore::Error::Loop { ancestor, child } => {
-            format!("the symbolic link `{}` loops back to `{}`", child.display(), ancestor.display())
-        }
-        other => other.to_string(),
+        ignore::Error::WithDepth { err, .. } => as_loop(err),
+        ignore::Error::Loop { ancestor, child } => Some((child, ancestor)),
+        _ => None,
     }
 }
 

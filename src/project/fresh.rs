@@ -22,7 +22,7 @@ pub enum Staleness {
     #[error("it lacks `{package}`, which {parent} requires")]
     Missing { package: Repository, parent: String },
     #[error("`{package}` is locked at {locked}, but {parent} requires `{wanted}`")]
-    Outside { package: Repository, locked: String, parent: String, wanted: Requirement },
+    Outside { package: Repository, locked: String, parent: String, wanted: Box<Requirement> },
     #[error("`{package}` is locked as a {locked}, but is declared to be a {declared}")]
     Kind { package: Repository, locked: Kind, declared: Kind },
     #[error("`{package}` {objection}")]
@@ -97,7 +97,7 @@ impl Project {
                     package: package.clone(),
                     locked: locked.short_version(),
                     parent: parent(),
-                    wanted: wanted.clone(),
+                    wanted: wanted.clone().into(),
                 });
             }
         }

@@ -85,8 +85,11 @@ impl Signer {
             ]);
         }
         if let Some(rekor) = &self.rekor {
-            let entry =
-                json!(services::log_message(client, rekor, message.as_bytes(), &signature, &self.public_pem()).await?);
+            let logged =
+                services::log_message(client, rekor, message.as_bytes(), &signature, &self.public_pem()).await?;
+            let mut entry = json!(logged);
+            // The library writes the index as a string, and the log signed it as a number.
+            entry["logIndex"] = logged.log_index.get().into();
             let logged: Value = ["body", "integratedTime", "logIndex", "logID"]
                 .into_iter()
                 .map(|field| (field, entry[field].clone()))

@@ -3,5 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batch;
+mod build;
 mod check;
+mod images;
 mod journey;
+mod mirror;
+mod resolve;
+mod sigstore;
+mod transport;
+mod trust;
+mod workflow;
+mod world;

@@ -3,6 +3,7 @@
 
 pub mod fixture;
 pub mod parts;
+pub mod proxy;
 pub mod registry;
 mod sandbox;
 

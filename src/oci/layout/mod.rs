@@ -8,6 +8,7 @@ mod archive;
 mod docker_save;
 mod index;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
@@ -292,13 +293,13 @@ impl Layout {
         let (mut blobs, mut manifests) = (BTreeMap::new(), HashMap::new());
         let mut pending: Vec<_> = entries.iter().map(|(_, descriptor)| descriptor.digest).collect();
         while let Some(digest) = pending.pop() {
-            if !manifests.contains_key(&digest) {
+            if let Entry::Vacant(unseen) = manifests.entry(digest) {
                 let manifest = self.read_manifest(digest)?.ok_or_else(|| missing(digest))?;
                 for blob in manifest.blobs().map(|blob| blob.digest).chain([digest]) {
                     blobs.insert(blob, self.content(blob).ok_or_else(|| missing(blob))?);
                 }
                 pending.extend(manifest.children().iter().map(|child| child.digest));
-                manifests.insert(digest, manifest);
+                unseen.insert(manifest);
             }
         }
         let mut writer =

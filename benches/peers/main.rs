@@ -1,0 +1,29 @@
+//! Times xpkg beside its peers, in one run. Arguments pick groups: `cargo bench -- lock mirror`.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod authoring;
+mod family;
+mod resolving;
+mod timing;
+mod transfers;
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let groups: [(&str, fn()); 8] = [
+        ("lock", resolving::family),
+        ("search", resolving::search),
+        ("mirror", transfers::mirror),
+        ("mirror-scaled", transfers::scaled),
+        ("image", transfers::one_image),
+        ("verify", transfers::verify),
+        ("build", authoring::build),
+        ("batch", authoring::batch),
+    ];
+    println!("| Job | Command | Median | Peak memory | Time against xpkg's |\n|---|---|---|---|---|");
+    groups
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+        .for_each(|(_, run)| run());
+}

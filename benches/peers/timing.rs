@@ -1,0 +1,51 @@
+//! Runs contenders in turn, and prints a row for each.
+
+use std::time::{Duration, Instant};
+
+use crate::support::{Run, Sandbox, parts};
+
+/// The cost of a request and of a new connection on the simulated long link.
+pub const WAN: Duration = Duration::from_millis(40);
+
+/// Runs a shell script, and gives its time and the peak memory of its largest process in kB.
+fn measure(sandbox: &Sandbox, script: &str) -> (Duration, u64) {
+    let mut command =
+        sandbox.command(parts::program("time").expect("GNU time measures memory"), "-f %M -o ../memory sh -ec");
+    let started = Instant::now();
+    let run = Run::of(command.arg(script));
+    let elapsed = started.elapsed();
+    run.ok();
+    (elapsed, sandbox.read("../memory").trim().parse().unwrap())
+}
+
+/// Times each `(label, script)`, with xpkg first. `prepare` runs untimed before every run, and what it
+/// returns lives until that run is over.
+pub fn compare<T>(
+    job: &str,
+    sandbox: &Sandbox,
+    runs: usize,
+    contenders: &[(&str, String)],
+    mut prepare: impl FnMut() -> T,
+) {
+    let mut samples = vec![Vec::new(); contenders.len()];
+    for _ in 0..runs {
+        for ((_, script), samples) in contenders.iter().zip(&mut samples) {
+            let _prepared = prepare();
+            samples.push(measure(sandbox, script));
+        }
+    }
+    let mut ours = None;
+    for ((label, _), mut samples) in contenders.iter().zip(samples) {
+        samples.sort();
+        let (median, memory) =
+            (samples[runs / 2].0.as_secs_f64(), samples.iter().map(|(_, memory)| memory).max().unwrap());
+        let (job, ratio) = ours.map_or((job, String::new()), |ours: f64| ("", format!("{:.1}x", median / ours)));
+        let time = if median < 1.0 { format!("{:.0} ms", median * 1000.0) } else { format!("{median:.2} s") };
+        println!("| {job} | {label} | {time} | {} MB | {ratio} |", memory * 1024 / 1_000_000);
+        ours.get_or_insert(median);
+    }
+}
+
+pub fn remove(sandbox: &Sandbox, paths: &str) {
+    sandbox.run("rm", &format!("-rf {paths}")).ok();
+}

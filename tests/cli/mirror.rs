@@ -1,0 +1,294 @@
+//! Mirrors, archives, and what they look like after things go wrong.
+
+use std::collections::HashSet;
+use std::fs;
+use std::time::Duration;
+
+use crate::need;
+use crate::support::fixture::{Package, tar};
+use crate::support::parts::program;
+use crate::support::proxy::modes::{self, always, refusal};
+use crate::support::proxy::{Action, Proxy, Seen, first};
+use crate::support::registry::Registry;
+use crate::world::{ACME, Graph, serve, signed_platform};
+
+/// Three providers that share a layer of a megabyte, under one root. Gives that layer's hex digits.
+fn family() -> (Graph, String) {
+    let mut graph = Graph::new(&["top:v1.0.0 provider-a=v1 provider-b=v1 provider-c=v1"]);
+    let shared = graph.layout.noise(1, 1 << 20);
+    for name in ["a", "b", "c"] {
+        graph.publish(&format!("provider-{name}:v1.0.0"), |package| Package {
+            runtimes: vec![vec![shared.clone()]; 2],
+            ..package
+        });
+    }
+    graph.want(&["top=v1"]).xpkg("lock").ok();
+    (graph, shared.descriptor["digest"].as_str().unwrap()[7..].into())
+}
+
+fn uploads(log: &[Seen]) -> Vec<String> {
+    log.iter().filter(|seen| seen.method == "PUT").flat_map(|seen| seen.query("digest")).collect()
+}
+
+#[test]
+fn each_blob_travels_once_and_a_second_run_writes_nothing() {
+    let (graph, _) = family();
+    let (source, target) = (need!(serve(&graph.sandbox, "upstream", "r.test")), need!(Registry::start()));
+    let [from, to] = [&source, &target].map(|registry| Proxy::with_tokens(&registry.host, Duration::ZERO));
+    let mirror = format!("mirror --mirror r.test={} --to {}/m", from.host, to.host);
+    graph
+        .sandbox
+        .xpkg(&format!("{mirror} --dry-run --cache-dir other"))
+        .ok()
+        .says("/m/r.test/org/provider-c:v1.0.0")
+        .says("1.05 MB");
+    assert!(to.take_log().iter().all(|seen| ["GET", "HEAD"].contains(&seen.method.as_str())));
+    from.take_log();
+    let run = graph.sandbox.xpkg(&mirror).ok().says("kind: ImageConfig").says("prefix: r.test/\n");
+    assert!(run.stdout.contains(&format!("{}/m/r.test/", to.host)));
+    let served = from
+        .take_log()
+        .into_iter()
+        .filter(|seen| seen.is("GET", "/blobs/") && !seen.header("authorization").is_empty());
+    for blobs in
+        [served.map(|seen| seen.path().rsplit('/').next().unwrap().to_owned()).collect(), uploads(&to.take_log())]
+    {
+        assert_eq!(blobs.len(), blobs.iter().collect::<HashSet<_>>().len(), "{blobs:?}");
+    }
+    graph.sandbox.xpkg(&mirror).ok().says("4 already in sync");
+    assert!(to.take_log().iter().all(|seen| ["GET", "HEAD"].contains(&seen.method.as_str())));
+    graph
+        .sandbox
+        .run(need!(program("crane")), &format!("validate --remote {}/m/r.test/org/provider-c:v1.0.0", target.host))
+        .ok();
+}
+
+#[test]
+fn an_archive_is_deterministic_and_carries_everything_across_an_air_gap() {
+    let (near, registry) = (signed_platform(), need!(Registry::start()));
+    near.xpkg("mirror --mirror oci:upstream --to oci:platform.tar").ok();
+    near.xpkg(&format!("mirror --mirror oci:upstream {ACME}/function-compose:v0.1.0 --to oci:grown.tar")).ok();
+    near.xpkg("mirror --mirror oci:upstream --to oci:grown.tar").ok();
+    near.run("cmp", "platform.tar grown.tar").ok();
+    let (name, digest) = (
+        format!("{ACME}/provider-family-acme:v1.1.0"),
+        near.xpkg("why provider-family-acme --json").json()["packages"][0]["digest"].clone(),
+    );
+    near.run(
+        need!(program("skopeo")),
+        &format!("--insecure-policy copy --all oci-archive:platform.tar:{name} oci:by-skopeo:x"),
+    )
+    .ok();
+    assert!(near.read("by-skopeo/index.json").contains(digest.as_str().unwrap()));
+    near.run(need!(program("oras")), &format!("cp --from-oci-layout platform.tar@{digest} --to-oci-layout by-oras:x"))
+        .ok();
+
+    let far = crate::support::Sandbox::new();
+    far.write("platform.tar", fs::read(near.path("platform.tar")).unwrap());
+    far.xpkg(&format!("mirror --from oci:platform.tar --to {}/gap", registry.host)).ok().says("5 images");
+    let (lock, through) = (near.read("xpkg.lock"), format!("--mirror {}/gap", registry.host));
+    fs::remove_file(near.path("xpkg.lock")).unwrap();
+    near.xpkg(&format!("lock {through}")).ok();
+    assert_eq!(near.read("xpkg.lock"), lock);
+    assert_eq!(
+        near.xpkg(&format!("verify --key cosign.pub {through}")).ok().stdout.matches("legacy, bundle").count(),
+        5
+    );
+    near.xpkg(&format!("mirror --check --to {}/gap", registry.host)).ok().says("signatures were not compared");
+}
+
+#[test]
+fn check_names_what_is_missing_and_repair_sends_it() {
+    let ((graph, shared), registry) = (family(), need!(Registry::start()));
+    let (sandbox, mirror) = (&graph.sandbox, format!("mirror --to r.test={}", registry.host));
+    sandbox.xpkg(&format!("{mirror} --check")).exits(1).says("org/top:v1.0.0 lacks the image");
+    sandbox.xpkg(&mirror).ok();
+    fs::remove_dir_all(registry.storage(&format!("repositories/org/provider-b/_layers/sha256/{shared}"))).unwrap();
+    fs::remove_dir_all(registry.storage("repositories/org/top/_manifests/tags/v1.0.0")).unwrap();
+    let run = sandbox
+        .xpkg(&format!("{mirror} --check"))
+        .exits(1)
+        .says(&format!("provider-b:v1.0.0 lacks blob sha256:{shared}"))
+        .says("lacks tag v1.0.0");
+    assert_eq!(run.stdout.lines().count(), 2);
+    sandbox.xpkg(&format!("{mirror} --repair")).ok();
+    sandbox.xpkg(&format!("{mirror} --check")).ok();
+    sandbox.xpkg("mirror --to other.test=oci:x").exits(1).says("no mirror rule covers");
+}
+
+#[test]
+fn a_release_tag_with_other_content_stops_the_whole_mirror() {
+    let ((graph, _), registry) = (family(), need!(Registry::start()));
+    let mirror = format!("mirror --to r.test={}", registry.host);
+    graph.sandbox.xpkg(&format!("copy r.test/org/provider-a:v1.0.0 {}/org/top:v1.0.0", registry.host)).ok();
+    graph.sandbox.xpkg(&mirror).exits(1).says("already holds").says("--force");
+    assert!(!registry.storage("repositories/org/provider-a").exists());
+    graph.sandbox.xpkg(&format!("{mirror} --force")).ok();
+    graph.sandbox.xpkg(&format!("{mirror} --check")).ok();
+}
+
+#[test]
+fn later_signatures_and_nested_referrers_are_picked_up_and_the_mirrors_own_are_kept() {
+    let sandbox = signed_platform();
+    let (source, target, oras) =
+        (need!(serve(&sandbox, "upstream", "registry.example.com")), need!(Registry::start()), need!(program("oras")));
+    let to = Proxy::plain(&target.host);
+    to.set([modes::referrers_api()]);
+    let mirror = format!("mirror --mirror registry.example.com={} --to registry.example.com={}", source.host, to.host);
+    sandbox.xpkg(&mirror).ok();
+    let [upstream, mirrored] = [&source.host, &to.host].map(|host| format!("{host}/acme/platform"));
+    for (key, place) in [("later", &upstream), ("local", &mirrored)] {
+        sandbox.xpkg(&format!("keygen --output-key-prefix {key}")).ok();
+        sandbox.xpkg(&format!("sign {place}:v1.0.0 --key {key}.key")).ok();
+    }
+    let attach = |subject: &str| {
+        sandbox
+            .run(
+                &oras,
+                &format!(
+                    "attach --plain-http --artifact-type example/note {upstream}{subject} xpkg.yaml --format json"
+                ),
+            )
+            .ok()
+            .json()["digest"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let nested = attach(&format!("@{}", attach(":v1.0.0")));
+    let digest =
+        sandbox.xpkg(&format!("inspect {upstream}:v1.0.0 --json")).json()["digest"].as_str().unwrap().replace(':', "-");
+    for suffix in ["att", "sbom"] {
+        sandbox.run(&oras, &format!("push --plain-http {upstream}:{digest}.{suffix} xpkg.yaml")).ok();
+    }
+    sandbox.xpkg(&format!("{mirror} --check")).exits(1).says(".sig").says(".sbom").says("referrers");
+    sandbox.xpkg(&mirror).ok().says("4 already in sync");
+    for key in ["cosign", "later", "local"] {
+        sandbox.xpkg(&format!("verify {mirrored}:v1.0.0 --key {key}.pub")).ok().says("legacy, bundle");
+    }
+    for suffix in [format!("@{nested}"), format!(":{digest}.att"), format!(":{digest}.sbom")] {
+        let [original, copy] = [&upstream, &mirrored]
+            .map(|place| sandbox.run(&oras, &format!("manifest fetch --plain-http {place}{suffix}")).ok().stdout);
+        assert_eq!(original, copy);
+    }
+    sandbox.xpkg(&mirror).ok().says("5 already in sync");
+}
+
+#[test]
+fn an_old_packages_separate_runtime_is_locked_and_carried() {
+    let mut graph = Graph::new(&[]);
+    let image = graph.layout.image("amd64", &[graph.layout.noise(1, 100)]);
+    let runtime = graph.layout.name("r.test/org/controller:v1", &image);
+    graph.publish("provider-old:v1.0.0", |package| package.with("/spec/controller/image", "r.test/org/controller:v1"));
+    let sandbox = graph.want(&["provider-old=v1"]);
+    assert_eq!(
+        sandbox.xpkg("lock --json").ok().json()["packages"][0]["runtime"],
+        format!("r.test/org/controller:v1@{runtime}")
+    );
+    sandbox.xpkg("mirror --to oci:copy").ok();
+    assert!(sandbox.read("copy/index.json").contains(&runtime));
+    sandbox.xpkg("lock --json --crossplane-version v2.3.4").ok().never_says("controller");
+}
+
+#[test]
+fn a_killed_mirror_exposes_no_partial_image_and_the_rerun_sends_only_the_rest() {
+    let (graph, shared) = family();
+    let (source, target) = (need!(serve(&graph.sandbox, "upstream", "r.test")), need!(Registry::start()));
+    let [from, to] = [&source, &target].map(|registry| Proxy::plain(&registry.host));
+    let arm_config = graph
+        .sandbox
+        .run("grep", "-rl arm64.*rootfs upstream/blobs")
+        .ok()
+        .stdout
+        .lines()
+        .next()
+        .unwrap()
+        .rsplit('/')
+        .next()
+        .unwrap()
+        .to_owned();
+    let arrivals = [
+        (to.host.as_str(), target.storage(&format!("blobs/sha256/{}/{shared}/data", &shared[..2]))),
+        ("oci:directory", graph.sandbox.path(format!("directory/blobs/sha256/{shared}"))),
+        ("oci:archive.tar", graph.sandbox.path(format!(".archive.tar.partial/blobs/sha256/{shared}"))),
+    ];
+    for (destination, arrived) in arrivals {
+        let mirror = format!("mirror --mirror r.test={} --to {destination} --cache-dir xpkg.yaml/none", from.host);
+        graph
+            .sandbox
+            .xpkg(&format!(
+                "mirror --to {destination} --from oci:{} {ACME}/function-compose:v0.1.0",
+                crate::support::repository("registry-fixtures/platform").display()
+            ))
+            .ok();
+        // The shared layer gets through, and one platform's config does not.
+        from.set([first(1, "GET", &arm_config, || Action::Stall)]);
+        let mut child = graph.sandbox.xpkg_command(&format!("-q {mirror}")).spawn().unwrap();
+        while !arrived.exists() {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        std::thread::sleep(Duration::from_millis(300));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        graph.sandbox.xpkg(&format!("inspect {ACME}/function-compose:v0.1.0 --mirror {destination}")).ok();
+        graph.sandbox.xpkg(&format!("{mirror} --check")).exits(1).never_says("lacks blob").never_says("lacks manifest");
+        from.set([]).take_log();
+        graph.sandbox.xpkg(&mirror).ok();
+        assert!(!from.take_log().iter().any(|seen| seen.is("GET", &shared)), "{destination}");
+        graph.sandbox.xpkg(&format!("{mirror} --check")).ok();
+    }
+    assert!(!graph.sandbox.path(".archive.tar.partial").exists());
+}
+
+#[test]
+fn a_full_disk_leaves_the_archive_as_it_was() {
+    let (graph, _) = family();
+    graph.sandbox.xpkg("copy r.test/org/top:v1.0.0 oci:a.tar").ok();
+    let before = fs::read(graph.sandbox.path("a.tar")).unwrap();
+    // A limit on file size fails a write just as a full disk does.
+    for destination in ["oci:a.tar", "oci:directory"] {
+        graph
+            .sandbox
+            .run("sh", &format!("-c 'trap \"\" XFSZ; ulimit -f 512; exec \"$XPKG\" mirror --to {destination}'"))
+            .exits(2)
+            .says("cannot write");
+    }
+    assert_eq!(fs::read(graph.sandbox.path("a.tar")).unwrap(), before);
+    graph.sandbox.xpkg("mirror --check --to oci:directory").exits(1).never_says("lacks blob");
+    graph.sandbox.xpkg("mirror --to oci:a.tar").ok();
+}
+
+#[test]
+fn damaged_archives_are_refused_and_their_paths_go_nowhere() {
+    let (graph, shared) = family();
+    let sandbox = &graph.sandbox;
+    sandbox.xpkg("mirror --to oci:a.tar").ok();
+    let archive = fs::read(sandbox.path("a.tar")).unwrap();
+    let mut escape = tar::Header::new_gnu();
+    escape.as_old_mut().name[..10].copy_from_slice(b"../escaped");
+    escape.set_size(0);
+    escape.set_cksum();
+    sandbox.write("escape.tar", [escape.as_bytes(), &archive[..]].concat());
+    sandbox.xpkg("mirror --from oci:escape.tar --to oci:out").ok();
+    assert_eq!(sandbox.run("find", ".. -name escaped").line(), "");
+
+    let mut flipped = archive.clone();
+    flipped[archive.len() / 2] ^= 1;
+    for (content, message) in [
+        (archive[..archive.len() / 2].to_vec(), "cut short"),
+        (flipped, shared.as_str()),
+        (tar(&[("notes", b"")]), "not an OCI layout"),
+    ] {
+        sandbox.write("bad.tar", content);
+        sandbox.xpkg("mirror --from oci:bad.tar --to oci:other").exits(2).says(message);
+    }
+}
+
+#[test]
+fn a_rejected_manifest_is_reported_and_not_converted() {
+    let ((graph, _), registry) = (family(), need!(Registry::start()));
+    let proxy = Proxy::plain(&registry.host);
+    proxy.set([always("PUT", "/manifests/", refusal(400, "MANIFEST_INVALID"))]);
+    graph.sandbox.xpkg(&format!("mirror --to {}", proxy.host)).exits(3).says("MANIFEST_INVALID").says(&proxy.host);
+}
