@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 pub mod cli;
+pub mod cluster;
 mod diagnostic;
 mod files;
 pub mod mirror;

@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use super::report::Reporter;
+use super::{ChangeArgs, ClusterArgs, object_name};
+use crate::Warning;
+use crate::cli::{Context, ProjectArgs, Result};
+use crate::cluster::{Installer, Options, Single};
+use crate::diagnostic::counted;
+use crate::package::Kind;
+use crate::project::{NameRef, PackageOptions};
+
+/// Bring a cluster to the lock, or install one package
+///
+/// Checks first, and changes nothing unless every check passes. Then applies the runtime configs
+/// and mirrors, the packages, and the other resources, and waits until each package's new revision
+/// is active and healthy. Running it again finishes an interrupted install.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  xpkg install --dry-run
+  xpkg install --context production --atomic --prune
+  xpkg install --apis-only
+  xpkg install provider xpkg.crossplane.io/crossplane-contrib/provider-helm:v1.0.0 --wait 2m")]
+pub struct Args {
+    /// The kind of one package to install without a project: provider, configuration or function
+    #[arg(requires = "reference", conflicts_with_all = ["path", "prune", "atomic", "apis_only"])]
+    kind: Option<Kind>,
+    /// That package
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+    /// The name of its object [default: the one that Crossplane would give it]
+    #[arg(value_parser = object_name)]
+    name: Option<String>,
+    #[command(flatten)]
+    project: ProjectArgs,
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// Remove the packages and resources that this project owns and no longer asks for
+    #[arg(long)]
+    prune: bool,
+    /// Roll back if the install fails
+    #[arg(long)]
+    atomic: bool,
+    /// Activate the new revisions of packages whose activation is manual
+    #[arg(long)]
+    activate: bool,
+    /// Only establish the packages' CRDs; needs no Crossplane
+    #[arg(long, conflicts_with_all = ["prune", "atomic", "activate"])]
+    apis_only: bool,
+    /// Use this DeploymentRuntimeConfig
+    #[arg(long, value_name = "NAME", requires = "kind", help_heading = "One package")]
+    runtime_config: Option<String>,
+    /// Leave its revisions to be activated by hand
+    #[arg(short, long, requires = "kind", help_heading = "One package")]
+    manual_activation: bool,
+    /// Pull it with these Secrets, in Crossplane's namespace
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "kind", help_heading = "One package")]
+    package_pull_secrets: Vec<String>,
+    /// Keep this many inactive revisions; 0 keeps all
+    #[arg(short, long, value_name = "LIMIT", requires = "kind", help_heading = "One package")]
+    revision_history_limit: Option<u32>,
+    /// Wait this long for it to become healthy [default: do not wait]
+    #[arg(short, long, value_name = "DURATION", value_parser = humantime::parse_duration, requires = "kind", help_heading = "One package")]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result {
+        let options = Options {
+            prune: self.prune,
+            atomic: self.atomic,
+            activate: self.activate,
+            ..self.change.options(self.project.crossplane_version.as_ref())
+        };
+        if let Some((kind, reference)) = self.kind.zip(self.reference) {
+            let secrets: Vec<_> = self.package_pull_secrets.into_iter().map(NameRef::new).collect();
+            let chosen = PackageOptions {
+                runtime_config_ref: self.runtime_config.map(NameRef::new),
+                revision_activation_policy: self.manual_activation.then(|| "Manual".into()),
+                revision_history_limit: self.revision_history_limit,
+                package_pull_secrets: Some(secrets).filter(|secrets| !secrets.is_empty()),
+                ..PackageOptions::default()
+            };
+            let single = Single { kind, reference, name: self.name, options: chosen, is_update: false };
+            return one(context, self.cluster, options, self.wait, &single).await;
+        }
+        let (project, lock) = super::load(&self.project)?;
+        let (client, reporter) =
+            (project.through_mirrors(&context.client), Reporter::new(context.out, options.dry_run));
+        let spec = super::spec_of(context, &project, lock.clone())?;
+        let cluster = self.cluster.connect().await?;
+        let installer =
+            Installer { cluster: &cluster, client: &client, project: Some(&project), options, progress: &reporter };
+        if !self.apis_only {
+            return reporter.finish(&installer.install(&spec).await?);
+        }
+        context.vet(&client, &project, &lock).await?;
+        let crds = installer.install_apis(&spec).await?;
+        if let Some(first) = crds.skipped.first() {
+            let count = counted(crds.skipped.len(), "CRD");
+            context
+                .out
+                .warn([&Warning::new(format!("left alone {count} that Crossplane controls, such as `{first}`"))]);
+        }
+        let verb = if self.change.dry_run { "Checked" } else { "Applied" };
+        context.out.status(verb, counted(crds.applied.len(), "CRD"));
+        context.out.answer(&crds, &crds.applied)
+    }
+}
+
+/// Like Crossplane's own CLI, this waits only when asked to.
+pub(super) async fn one(
+    context: &Context,
+    cluster: ClusterArgs,
+    options: Options,
+    wait: Option<Duration>,
+    single: &Single,
+) -> Result {
+    let wait = wait.filter(|wait| !wait.is_zero());
+    let options = Options { no_wait: wait.is_none(), timeout: wait.unwrap_or(options.timeout), ..options };
+    let (cluster, reporter) = (cluster.connect().await?, Reporter::new(context.out, options.dry_run));
+    let installer =
+        Installer { cluster: &cluster, client: &context.client, project: None, options, progress: &reporter };
+    reporter.finish(&installer.install_single(single).await?)
+}

@@ -1,0 +1,242 @@
+//! Writes a project and its lock from what a team already has.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::api::{Cluster, all};
+use super::crossplane::Crossplane;
+use super::images::{self, BASE, PINS};
+use super::live::{Installed, Live, PACKAGES};
+use super::object::Object;
+use super::preflight::redirect;
+use super::single::{exactly, held_at};
+use super::{Error, Result};
+use crate::diagnostic::{Excerpt, counted};
+use crate::files::{self, Readers};
+use crate::oci::{self, Client, Reference};
+use crate::package::{Kind, default_object_name, reference_for};
+use crate::project::{self, Graph, Lock, Mirror, NameRef, PackageOptions, Pin, Project, Resolution, Root};
+use crate::version::Target;
+use crate::yaml::{self, Source};
+use crate::{Warning, resolve};
+
+/// Package objects and ImageConfigs, wherever they were found.
+pub struct Found {
+    live: Live,
+    is_cluster: bool,
+    /// The objects that are neither.
+    ignored: Vec<String>,
+}
+
+/// A project that is not yet written.
+pub struct Imported {
+    /// What `xpkg.yaml` will say.
+    pub project: Project,
+    /// Its lock.
+    pub lock: Lock,
+    /// What was left out, or was odd.
+    pub warnings: Vec<Warning>,
+}
+
+impl Found {
+    /// What a cluster has installed.
+    pub async fn in_cluster(cluster: &Cluster, version: Option<&Target>) -> Result<Self> {
+        Ok(Self { live: Live::read(cluster, version).await?, is_cluster: true, ignored: Vec::new() })
+    }
+
+    /// What is in manifests, in values for Crossplane's Helm chart, or in a k3d config that embeds either.
+    pub fn in_files(paths: &[PathBuf], version: Option<&Target>) -> Result<Self> {
+        let mut found = Self { live: Live::default(), is_cluster: false, ignored: Vec::new() };
+        for path in paths {
+            found.scan(&Source::read(path)?, files::parent(path), 0)?;
+        }
+        found.live.crossplane = Crossplane::of_version(version.cloned().or(found.live.crossplane.version));
+        Ok(found)
+    }
+
+    fn scan(&mut self, source: &Source, directory: &Path, depth: usize) -> Result<()> {
+        const DEEPEST: usize = 4;
+        if depth > DEEPEST {
+            return Err(source.error(1, "files are embedded in one another too deeply").into());
+        }
+        let mut pending: Vec<_> = source.documents()?.iter().rev().map(|document| document.root().to_json()).collect();
+        let embedded = |what: &str, text: &str| Source::new(format!("{} ({what})", source.name()), text.into());
+        while let Some(object) = pending.pop() {
+            let key = object.key();
+            match (key.group(), key.kind.as_str()) {
+                ("pkg.crossplane.io", "Provider" | "Configuration" | "Function" | "ImageConfig") => {
+                    self.live.objects.push(object)
+                }
+                ("", "List") => pending.extend(object.list_at("/items").iter().rev().cloned()),
+                ("k3d.io", _) => {
+                    for file in object.list_at("/files") {
+                        let (text, destination) = (file.text_at("/source"), file.text_at("/destination"));
+                        match text.contains('\n') {
+                            _ if !destination.contains("manifests") => {}
+                            true => self.scan(&embedded(destination, text), directory, depth + 1)?,
+                            false => self.scan(&Source::read(&files::join(directory, text))?, directory, depth + 1)?,
+                        }
+                    }
+                }
+                ("helm.cattle.io", _) if is_crossplane_chart(object.text_at("/spec/chart")) => {
+                    self.live.crossplane.version = object.text_at("/spec/version").parse().ok();
+                    self.scan(&embedded("valuesContent", object.text_at("/spec/valuesContent")), directory, depth + 1)?;
+                }
+                ("", "") => {
+                    for kind in Kind::ALL {
+                        let listed = object[kind.lowercase()].list_at("/packages").iter();
+                        let package =
+                            |source| json!({"apiVersion": PACKAGES, "kind": kind, "spec": {"package": source}});
+                        self.live.objects.extend(listed.map(package));
+                    }
+                    pending.extend(object.list_at("/extraObjects").iter().rev().cloned());
+                }
+                _ => self.ignored.push(key.to_string()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Locks each package at the version that was found, and solves only for what is missing.
+    pub async fn solve(&self, client: &Client, path: &Path, name: Option<&str>) -> Result<Imported> {
+        let live = &self.live;
+        let mut packages = Vec::<(Installed<'_>, Reference)>::new();
+        for found in live.packages() {
+            let reference =
+                reference_for(found.source(), live.crossplane.assumed().as_ref()).map_err(oci::Error::from)?;
+            match packages.iter().find(|(_, other)| other.repository() == reference.repository()) {
+                Some((first, _)) if first.source() == found.source() && first.name() == found.name() => {}
+                Some(_) => return Err(Error::Import(format!("`{}` is there more than once", reference.repository()))),
+                None => packages.push((found, reference)),
+            }
+        }
+        if packages.is_empty() {
+            return Err(Error::Import("no package was found".into()));
+        }
+        packages.sort_by(|(_, left), (_, right)| left.repository().cmp(right.repository()));
+        let owner = packages.iter().find_map(|(found, _)| found.owner());
+        let mut project = Project {
+            path: path.into(),
+            name: name.or(owner).unwrap_or("default").into(),
+            target: live.crossplane.assumed(),
+            pin: if packages.iter().any(|(found, _)| found.resolves()) { Pin::Tag } else { Pin::Digest },
+            mirrors: self.mirrors(packages.iter().map(|(_, reference)| reference)),
+            ..Project::default()
+        };
+        let reader = project.through_mirrors(client);
+        let held = all(packages.iter().map(async |(found, reference)| {
+            let digest = match found.pinned_digest() {
+                Some(digest) => digest,
+                None => reader.image(reference)?.digest().await?,
+            };
+            if found.object.text_at("/status/currentIdentifier") == found.source() && !found.runs(digest) {
+                let message =
+                    format!("{} runs other content than `{reference}` now names; the tag has moved", found.key());
+                return Err(Error::Import(message));
+            }
+            Ok(held_at(found.kind, reference, digest))
+        }))
+        .await?;
+        for ((found, _), locked) in packages.iter().zip(&held) {
+            let name =
+                Some(found.name()).filter(|name| !name.is_empty() && *name != default_object_name(&locked.package));
+            let root = Root::new(locked.package.clone(), exactly(locked));
+            project.roots.push(Root { name: name.map(Into::into), options: self.options(*found)?, ..root });
+        }
+        let previous = Lock::new(&Project::default(), Resolution::default(), held);
+        let resolve::Solution { lock, mut warnings } =
+            resolve::resolve(&reader, &project, Some(&previous), &resolve::Options::default()).await?;
+
+        // What Crossplane installed by itself is a dependency, which the lock alone should hold.
+        let graph = Graph::new(&lock);
+        let is_plain_dependency = |root: &Root| {
+            let is_needed = graph.above(&root.package).iter().any(|link| link.parent.is_some());
+            is_needed && root.name.is_none() && root.options == PackageOptions::default()
+        };
+        if self.is_cluster && graph.cycle().is_none() {
+            project.roots.retain(|root| !is_plain_dependency(root));
+        }
+        if let Some(first) = self.ignored.first() {
+            let message =
+                format!("{} other than packages stayed behind, such as {first}", counted(self.ignored.len(), "object"));
+            warnings
+                .push(Warning::new(message).with_hint("list their files under `resources` to have xpkg apply them"));
+        }
+        if live.of_kind("ImageConfig").any(|config| !config["spec"]["verification"].is_null()) {
+            let warning = Warning::new("an ImageConfig verifies signatures, and that was not imported");
+            warnings.push(warning.with_hint("say the same under `trust` in `xpkg.yaml`"));
+        }
+        let lock = Lock::new(&project, Resolution::default(), lock.packages().to_vec());
+        Ok(Imported { project, lock, warnings })
+    }
+
+    /// The widest rule that sends each package where the ImageConfigs do.
+    fn mirrors<'a>(&self, references: impl Iterator<Item = &'a Reference>) -> Vec<Mirror> {
+        let configs = || self.live.of_kind("ImageConfig");
+        let mut mirrors = Vec::<Mirror>::new();
+        for reference in references {
+            let (package, rewritten) = (reference.repository(), images::rewrite(configs(), &reference.to_string()));
+            let Some(pulled) = self.live.repository(&rewritten).filter(|pulled| pulled != package) else { continue };
+            let rules = configs().filter(|config| config.annotation(PINS).is_none()).flat_map(images::as_mirrors);
+            let wide = oci::Mirrors::default().or(rules).rule_for(package).cloned();
+            let wide = wide.filter(|rule| rule.rename(package).is_ok_and(|renamed| renamed == pulled));
+            let pull_secret = images::pull_secret(configs(), &rewritten).map(Into::into);
+            let rule =
+                wide.or_else(|| redirect(package, &pulled)).filter(|rule| mirrors.iter().all(|it| it.rule != *rule));
+            mirrors.extend(rule.map(|rule| Mirror { rule, pull_secret }));
+        }
+        mirrors
+    }
+
+    /// The options that differ from Crossplane's defaults.
+    fn options(&self, found: Installed<'_>) -> Result<PackageOptions> {
+        let defaults = json!({
+            "revisionActivationPolicy": "Automatic",
+            "revisionHistoryLimit": 1,
+            "packagePullPolicy": "IfNotPresent",
+            "ignoreCrossplaneConstraints": false,
+        });
+        let fields = found.object["spec"].as_object().into_iter().flatten();
+        let chosen: Value =
+            fields.filter(|(key, value)| defaults[key] != **value).map(|(key, value)| (key, value.clone())).collect();
+        let mut options: PackageOptions = serde_json::from_value(chosen)
+            .map_err(|error| Error::Import(format!("{}: {}", found.key(), Excerpt(&error.to_string()))))?;
+        options.runtime_config_ref = options.runtime_config_ref.and_then(|NameRef { name, .. }| {
+            let base = self.live.get("DeploymentRuntimeConfig", &name).and_then(|config| config.annotation(BASE));
+            Some(NameRef::new(base.unwrap_or(&name))).filter(|chosen| chosen.name != "default")
+        });
+        Ok(options)
+    }
+}
+
+fn is_crossplane_chart(chart: &str) -> bool {
+    chart.rsplit('/').next().is_some_and(|name| name == "crossplane" || name == "universal-crossplane")
+}
+
+impl Imported {
+    /// Writes the root file and the lock.
+    pub fn write(&self) -> Result<()> {
+        let Project { name, target, pin, roots, mirrors, path, .. } = &self.project;
+        let without_nulls = |mut entry: Value| {
+            entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            entry
+        };
+        let package = |root: &Root| {
+            let mut entry = json!({"package": root.package, "version": root.version, "name": root.name});
+            if let (Some(entry), Value::Object(options)) = (entry.as_object_mut(), json!(root.options)) {
+                entry.extend(options);
+            }
+            without_nulls(entry)
+        };
+        let mirror =
+            |it: &Mirror| without_nulls(json!({"from": it.rule.from, "to": it.rule.to, "pullSecret": it.pull_secret}));
+        let mirrors = Some(mirrors.iter().map(mirror).collect::<Vec<_>>()).filter(|mirrors| !mirrors.is_empty());
+        let packages: Vec<_> = roots.iter().map(package).collect();
+        let file = json!({"name": name, "crossplane": target, "pin": pin, "packages": packages, "mirrors": mirrors});
+        let text = yaml::to_string(&without_nulls(file));
+        files::write(path, text.as_bytes(), Readers::Anyone).map_err(project::Error::from)?;
+        self.lock.write(&self.project.lock_path())?;
+        Ok(())
+    }
+}

@@ -1,0 +1,312 @@
+//! The operations that change a cluster: read it, plan, check, take the Lease, apply, record.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::api::{Cluster, all};
+use super::apply::Applier;
+use super::history::{History, Release, State};
+use super::lease::Lease;
+use super::live::{Health, Installed, Live};
+use super::object::{Key, OWNER, Object};
+use super::plan::{Observed, Plan, Prune};
+use super::{Error, Result, Spec};
+use crate::oci::Client;
+use crate::package::Kind;
+use crate::project::Project;
+use crate::sign::Verifier;
+use crate::version::Target;
+use crate::{Warning, resolve};
+
+/// How to change a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Plan and check, but write nothing.
+    pub dry_run: bool,
+    /// Remove what the project owns and no longer asks for.
+    pub prune: bool,
+    /// Activate the revisions of packages whose activation is manual.
+    pub activate: bool,
+    /// Roll back on failure.
+    pub atomic: bool,
+    /// Return once every package is written, healthy or not.
+    pub no_wait: bool,
+    /// How long a change may take.
+    pub timeout: Duration,
+    /// The cluster's Crossplane version, in place of the one detected.
+    pub crossplane: Option<Target>,
+}
+
+impl Options {
+    pub(super) fn deadline(&self) -> tokio::time::Instant {
+        tokio::time::Instant::now() + self.timeout.min(Duration::from_hours(24 * 365))
+    }
+}
+
+/// Hears how a change is going.
+pub trait Progress {
+    /// The checks have passed.
+    fn planned(&self, _plan: &Plan) {}
+
+    /// Something is odd, though the change goes ahead.
+    fn warn(&self, _warnings: &[Warning]) {}
+
+    /// Something was done, or is being waited for.
+    fn note(&self, _verb: &str, _text: &str) {}
+
+    /// A package's health has changed.
+    fn package(&self, _state: &PackageState) {}
+}
+
+/// Hears nothing.
+impl Progress for () {}
+
+/// One package in a cluster.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+pub struct PackageState {
+    /// Its kind.
+    pub kind: Kind,
+    /// The name of its object.
+    pub name: String,
+    /// Its `spec.package`.
+    pub package: String,
+    /// Its current revision.
+    pub revision: Option<String>,
+    /// How far that has come.
+    #[serde(flatten)]
+    pub health: Health,
+}
+
+impl Installed<'_> {
+    pub(super) fn state(self) -> PackageState {
+        PackageState {
+            kind: self.kind,
+            name: self.name().into(),
+            package: self.source().into(),
+            revision: self.revision().map(|revision| revision.name().into()),
+            health: self.health(),
+        }
+    }
+}
+
+/// What was done, or for a dry run what would be.
+#[derive(Serialize)]
+pub struct Outcome {
+    /// The plan.
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// The locked packages afterwards; none for a dry run.
+    pub packages: Vec<PackageState>,
+    /// The number under which the cluster's history has it.
+    pub release: Option<u64>,
+}
+
+/// Changes one cluster.
+pub struct Installer<'a> {
+    /// The cluster.
+    pub cluster: &'a Cluster,
+    /// Reads packages.
+    pub client: &'a Client,
+    /// The project whose trust policy applies, if there is one.
+    pub project: Option<&'a Project>,
+    /// How.
+    pub options: Options,
+    /// Who is told.
+    pub progress: &'a dyn Progress,
+}
+
+impl Installer<'_> {
+    /// Brings the cluster to `spec`.
+    pub async fn install(&self, spec: &Spec) -> Result<Outcome> {
+        let prune = if self.options.prune { Prune::AllBut(Vec::new()) } else { Prune::Nothing };
+        self.run("install", spec.owner.as_deref(), |_| Ok((spec.clone(), prune.clone()))).await
+    }
+
+    /// Restores an earlier release: the one numbered, or else the last that worked before the newest.
+    pub async fn rollback(&self, owner: &str, number: Option<u64>) -> Result<Outcome> {
+        let choose = |history: &History| {
+            let earlier = history.releases.iter().rev();
+            let target = match number {
+                Some(number) => earlier.clone().find(|release| release.number == number),
+                None => earlier.skip(1).find(|release| release.state == State::Deployed),
+            };
+            let wanted =
+                number.map_or("earlier release that was deployed".into(), |number| format!("release {number}"));
+            target.map(|target| restoring(history, target)).ok_or(Error::NoRelease { owner: owner.into(), wanted })
+        };
+        self.run("rollback", Some(owner), choose).await
+    }
+
+    /// Removes everything that a project owns, and then its history.
+    pub async fn uninstall(&self, owner: &str) -> Result<Outcome> {
+        self.run("uninstall", Some(owner), |_| Ok((Spec::empty(owner), Prune::AllBut(Vec::new())))).await
+    }
+
+    async fn run(
+        &self,
+        verb: &str,
+        owner: Option<&str>,
+        choose: impl Fn(&History) -> Result<(Spec, Prune)>,
+    ) -> Result<Outcome> {
+        let plan = self.plan(self.read(owner).await?, &choose).await?;
+        self.progress.planned(&plan);
+        if self.options.dry_run {
+            return Ok(Outcome { plan, packages: Vec::new(), release: None });
+        }
+        let is_inactive = |member| plan.work.installed(member).is_some_and(|found| found.health() == Health::Inactive);
+        if plan.is_done() && !(self.options.activate && plan.work.desired.members.iter().any(is_inactive)) {
+            let options = Options { activate: false, ..self.options.clone() };
+            let packages = Applier::run(self.cluster, &plan, &options, self.progress).await?;
+            let release = plan.work.observed.history.latest().map(|release| release.number);
+            return Ok(Outcome { plan, packages, release });
+        }
+        let namespace = plan.work.observed.live.crossplane.namespace.clone();
+        let purpose = owner.map_or_else(|| format!("xpkg {verb}"), |owner| format!("xpkg {verb} of `{owner}`"));
+        let lease = Lease::take(self.cluster, &namespace, &purpose, self.progress).await?;
+        let change = async {
+            let (before, (live, history)) = (&plan.work.observed, self.read(owner).await?);
+            if before.live.fingerprint() == live.fingerprint() && before.history.fingerprint() == history.fingerprint()
+            {
+                return self.apply_or_undo(plan).await;
+            }
+            let plan = self.plan((live, history), &choose).await?;
+            self.progress.note("Replanned", "because the cluster changed meanwhile");
+            self.progress.planned(&plan);
+            self.apply_or_undo(plan).await
+        };
+        lease.hold(Box::pin(change)).await
+    }
+
+    pub(super) async fn read(&self, owner: Option<&str>) -> Result<(Live, History)> {
+        let live = Live::read(self.cluster, self.options.crossplane.as_ref()).await?;
+        let history = History::read(self.cluster, &live.crossplane.namespace, owner).await?;
+        Ok((live, history))
+    }
+
+    async fn plan(
+        &self,
+        (live, history): (Live, History),
+        choose: impl Fn(&History) -> Result<(Spec, Prune)>,
+    ) -> Result<Plan> {
+        let (spec, prune) = choose(&history)?;
+        let mut plan = Plan::new(&spec, Observed::read(self.cluster, &spec, live, history).await?, &prune);
+        let mut refusals = plan.check(self.options.activate);
+        let reader = plan.work.reader(self.client);
+        let ((unreachable, warning), removals) =
+            tokio::try_join!(plan.work.survey(&reader), plan.work.check_removals(self.cluster))?;
+        refusals.extend(unreachable.into_iter().chain(removals));
+        plan.warnings.extend(warning);
+        // The other checks read the packages, and take it that each has an object of its own.
+        Error::refuse(refusals)?;
+        self.vet(&mut plan, &reader).await?;
+        let mut refusals = plan.check_types(self.cluster, &reader).await?;
+        refusals.extend(plan.rehearse(self.cluster).await?);
+        Error::refuse(refusals).map(|()| plan)
+    }
+
+    /// Enforces the trust policy, and audits a lock that no release has yet vouched for.
+    async fn vet(&self, plan: &mut Plan, reader: &Client) -> Result<()> {
+        let (Some(project), lock) = (self.project, &plan.work.spec.lock) else { return Ok(()) };
+        let is_known = plan.work.observed.history.releases.iter().any(|release| release.spec.lock == *lock);
+        let audit = async {
+            Ok::<_, Error>(if is_known { Vec::new() } else { resolve::audit(reader, project, lock).await?.warnings })
+        };
+        let trust = async {
+            if !project.trust.rules.is_empty() {
+                let packages: Vec<_> =
+                    lock.packages().iter().map(|locked| (locked.reference(), locked.digest)).collect();
+                Verifier::new(project.trust.trusted_root.as_deref())?
+                    .enforce(reader, &project.trust, &packages)
+                    .await?;
+            }
+            Ok(())
+        };
+        let (warnings, ()) = tokio::try_join!(audit, trust)?;
+        plan.warnings.extend(warnings);
+        Ok(())
+    }
+
+    async fn apply_or_undo(&self, plan: Plan) -> Result<Outcome> {
+        let owner = plan.work.spec.owner.clone();
+        let (cause, owner) = match (self.apply(plan).await, owner) {
+            (Err(cause), Some(owner)) if self.options.atomic => (Box::new(cause), owner),
+            (outcome, _) => return outcome,
+        };
+        self.progress.note("Undoing", "the change, which failed");
+        match self.undo(&owner).await {
+            Ok(()) => Err(Error::RolledBack { cause }),
+            Err(reason) => Err(Error::NotRolledBack { cause, reason }),
+        }
+    }
+
+    async fn undo(&self, owner: &str) -> Result<(), String> {
+        let (live, history) = self.read(Some(owner)).await.map_err(|error| error.to_string())?;
+        let deployed = history.releases.iter().rposition(|release| release.state == State::Deployed);
+        let mut since = history.releases[deployed.map_or(0, |index| index + 1)..].iter();
+        if let Some(key) = since.find_map(|release| release.adopted.first()) {
+            return Err(format!("{key} was adopted by it, and no release records how that was before"));
+        }
+        let target = match deployed {
+            Some(index) => restoring(&history, &history.releases[index]),
+            None => (Spec::empty(owner), Prune::AllBut(Vec::new())),
+        };
+        let undoing = async {
+            let plan = self.plan((live, history), |_| Ok(target.clone())).await?;
+            self.progress.planned(&plan);
+            self.apply(plan).await
+        };
+        undoing.await.map(drop).map_err(|error| error.to_string())
+    }
+
+    async fn apply(&self, plan: Plan) -> Result<Outcome> {
+        let (cluster, work) = (self.cluster, &plan.work);
+        let (history, namespace) = (&work.observed.history, &work.observed.live.crossplane.namespace);
+        // Until the removals are done, a rerun must still find what they are to remove.
+        let mut owned = work.owned.clone();
+        owned.extend(work.removed_resources.iter().map(|(_, object)| object.key()));
+        let mut release = history.next(&work.spec, owned, work.adopted());
+        release.write(cluster, namespace).await?;
+
+        let packages = match Applier::run(cluster, &plan, &self.options, self.progress).await {
+            Ok(packages) => packages,
+            Err(error) => {
+                // If this fails too, the release stays pending, which a rerun treats alike.
+                release.state = State::Failed;
+                let _ = release.write(cluster, namespace).await;
+                return Err(error);
+            }
+        };
+        let Some(owner) = work.spec.owner.as_deref() else { return Ok(Outcome { plan, packages, release: None }) };
+        if work.spec == Spec::empty(owner) && work.owned.is_empty() {
+            History::read(cluster, namespace, Some(owner)).await?.forget(cluster, namespace, usize::MAX).await?;
+            return Ok(Outcome { plan, packages, release: None });
+        }
+        (release.state, release.owned) = (State::Deployed, work.owned.clone());
+        release.write(cluster, namespace).await?;
+        history.trim(cluster, namespace).await?;
+        Ok(Outcome { plan, packages, release: Some(release.number) })
+    }
+}
+
+/// Going back removes what later releases made, but not what they found in the cluster.
+fn restoring(history: &History, target: &Release) -> (Spec, Prune) {
+    let later = history.releases.iter().filter(|release| release.number > target.number);
+    let spared = target.owned.iter().chain(later.flat_map(|release| &release.adopted));
+    (target.spec.clone(), Prune::AllBut(spared.cloned().collect()))
+}
+
+impl Observed {
+    pub(super) async fn read(cluster: &Cluster, spec: &Spec, live: Live, history: History) -> Result<Self> {
+        let resources = all(spec.resources.iter().map(async |resource| {
+            let Some(home) = cluster.locate(&resource.key()).await? else { return Ok((None, None)) };
+            let found = cluster.get(&home, resource.name()).await?;
+            Ok((Some(home), found))
+        }));
+        let is_resource = |key: &&Key| key.group() != "pkg.crossplane.io" || key.kind.ends_with("Config");
+        let recorded = history.latest().into_iter().flat_map(|release| &release.owned).filter(is_resource);
+        let (resources, made) = tokio::try_join!(resources, all(recorded.map(|key| cluster.find_any_version(key))))?;
+        let made = made.into_iter().flatten().filter(|(_, object)| object.label(OWNER) == spec.owner.as_deref());
+        Ok(Self { resources, made: made.collect(), live, history })
+    }
+}

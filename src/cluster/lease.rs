@@ -1,0 +1,97 @@
+//! Keeps two changes to one cluster from interleaving.
+//!
+//! Clocks differ, so no time in the Lease is trusted. A holder is alive if the Lease changes while
+//! we look at it, and gone if it stays the same for its whole duration.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::api::{Cluster, Collection, Write};
+use super::object::Object;
+use super::{Error, Progress, Result};
+
+const NAME: &str = "xpkg";
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Lease<'a> {
+    cluster: &'a Cluster,
+    leases: Collection,
+    holder: String,
+    held: Value,
+}
+
+fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}
+
+impl<'a> Lease<'a> {
+    pub async fn take(cluster: &'a Cluster, namespace: &str, purpose: &str, progress: &dyn Progress) -> Result<Self> {
+        let leases = Collection::of("coordination.k8s.io/v1", "Lease").within(namespace);
+        let holder = format!("{purpose} (process {}, {:08x})", std::process::id(), fastrand::u32(..));
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now()});
+        let lease =
+            json!({"apiVersion": leases.api_version, "kind": "Lease", "metadata": {"name": NAME}, "spec": spec});
+        let mut first_seen: Option<(Value, Instant)> = None;
+        loop {
+            let Some(found) = cluster.get(&leases, NAME).await? else {
+                match cluster.create(&leases, &lease).await {
+                    Ok(held) => return Ok(Self { cluster, leases, holder, held }),
+                    Err(Error::Api { code: 409, .. }) => continue,
+                    Err(Error::Api { code: 404, .. }) => return Err(Error::NoNamespace(namespace.into())),
+                    Err(error) => return Err(error),
+                }
+            };
+            let busy = || Error::Busy(found.text_at("/spec/holderIdentity").into());
+            let (first, since) = first_seen.get_or_insert_with(|| {
+                progress.note("Waiting", "to see whether another xpkg is still changing this cluster");
+                (found.clone(), Instant::now())
+            });
+            if *first != found {
+                return Err(busy());
+            }
+            if since.elapsed() > DURATION {
+                let seizure =
+                    json!({"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}, "spec": spec});
+                return match cluster.write(&leases, NAME, Write::Merge, &seizure).await {
+                    Ok(held) => Ok(Self { cluster, leases, holder, held }),
+                    Err(Error::Api { code: 409, .. }) => Err(busy()),
+                    Err(error) => Err(error),
+                };
+            }
+            sleep(RENEWAL / 4).await;
+        }
+    }
+
+    /// Runs `work`, and stops it if the Lease is lost.
+    pub async fn hold<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            () = self.renew() => return Err(Error::LeaseLost),
+        };
+        // A Lease that stays behind only makes the next run wait.
+        let _ = self.cluster.delete(&self.leases, &self.held).await;
+        outcome
+    }
+
+    /// Returns once another process has, or may have, taken the Lease.
+    async fn renew(&self) {
+        let mut renewed = Instant::now();
+        loop {
+            sleep(RENEWAL).await;
+            let operations = json!([
+                {"op": "test", "path": "/spec/holderIdentity", "value": self.holder},
+                {"op": "replace", "path": "/spec/renewTime", "value": now()},
+            ]);
+            let (began, renewing) =
+                (Instant::now(), self.cluster.write(&self.leases, NAME, Write::Operations, &operations));
+            match tokio::time::timeout_at(renewed + DURATION, renewing).await {
+                Ok(Ok(_)) => renewed = began,
+                Ok(Err(error)) if error.is_passing() && renewed.elapsed() + RENEWAL < DURATION => {}
+                _ => return,
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Kubernetes objects as plain JSON, which keeps the fields of every Crossplane version.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The label with the name of the project that owns an object.
+pub(super) const OWNER: &str = "xpkg/project";
+
+/// What names one object.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[allow(missing_docs, reason = "Kubernetes defines the fields")]
+pub struct Key {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    /// The API group, which is empty for the core types.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub(super) fn is_core(&self, kind: &str) -> bool {
+        self.group().is_empty() && self.kind == kind
+    }
+}
+
+/// One object may be read at several versions of its type.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.kind, &self.namespace, self.group())
+            == (&other.name, &other.kind, &other.namespace, other.group())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} `{}{slash}{}`", self.kind.escape_debug(), self.namespace.escape_debug(), self.name.escape_debug())
+    }
+}
+
+/// Reads the usual fields. Whatever is missing reads as empty.
+pub(super) trait Object {
+    fn text_at(&self, pointer: &str) -> &str;
+    fn list_at(&self, pointer: &str) -> &[Value];
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+
+    fn name(&self) -> &str {
+        self.text_at("/metadata/name")
+    }
+
+    fn uid(&self) -> &str {
+        self.text_at("/metadata/uid")
+    }
+
+    fn key(&self) -> Key {
+        Key {
+            api_version: self.text_at("/apiVersion").into(),
+            kind: self.text_at("/kind").into(),
+            namespace: self.text_at("/metadata/namespace").into(),
+            name: self.name().into(),
+        }
+    }
+
+    fn owner_references(&self) -> &[Value] {
+        self.list_at("/metadata/ownerReferences")
+    }
+
+    fn controller(&self) -> Option<&Value> {
+        self.owner_references().iter().find(|owner| owner["controller"] == true)
+    }
+
+    fn condition(&self, name: &str) -> Option<&Value> {
+        self.list_at("/status/conditions").iter().find(|condition| condition["type"] == name)
+    }
+
+    fn holds(&self, condition: &str) -> bool {
+        self.condition(condition).is_some_and(|condition| condition["status"] == "True")
+    }
+
+    fn is_terminating(&self) -> bool {
+        !self.text_at("/metadata/deletionTimestamp").is_empty()
+    }
+}
+
+impl Object for Value {
+    fn text_at(&self, pointer: &str) -> &str {
+        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn list_at(&self, pointer: &str) -> &[Value] {
+        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+}
+
+/// The value under a path of keys, making a mapping of whatever is in the way.
+pub(super) fn slot<'a>(mut value: &'a mut Value, path: &[&str]) -> &'a mut Value {
+    for key in path {
+        if !value.is_object() {
+            *value = Value::Object(serde_json::Map::new());
+        }
+        value = &mut value[*key];
+    }
+    value
+}
+
+/// The paths at which `live` lacks something that `wanted` says. Never the values, which may be secret.
+pub(super) fn unmet_fields(wanted: &Value, live: &Value) -> Vec<String> {
+    fn covers(wanted: &Value, live: &Value) -> bool {
+        match (wanted, live) {
+            (Value::Object(fields), _) => fields.iter().all(|(key, value)| covers(value, &live[key])),
+            (Value::Array(items), _) => {
+                items.iter().all(|item| live.list_at("").iter().any(|other| covers(item, other)))
+            }
+            _ => wanted.is_null() || wanted == live,
+        }
+    }
+    sections(wanted).filter(|path| !covers(at(wanted, path), at(live, path))).map(|path| path.join(".")).collect()
+}
+
+/// The paths at which two readings of an object differ, apart from what the server keeps for itself.
+pub(super) fn changed_fields(before: &Value, after: &Value) -> Vec<String> {
+    let paths: indexmap::IndexSet<_> = sections(after).chain(sections(before)).collect();
+    paths.into_iter().filter(|path| at(before, path) != at(after, path)).map(|path| path.join(".")).collect()
+}
+
+fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(value, |value, key| &value[key])
+}
+
+/// The paths of an object's content, two keys deep.
+fn sections(object: &Value) -> impl Iterator<Item = Vec<&str>> {
+    object.as_object().into_iter().flatten().flat_map(|(key, value)| match (key.as_str(), value) {
+        ("apiVersion" | "kind" | "status", _) => Vec::new(),
+        ("metadata", _) => vec![vec!["metadata", "labels"], vec!["metadata", "annotations"]],
+        (key, Value::Object(fields)) => fields.keys().map(|field| vec![key, field]).collect(),
+        (key, _) => vec![vec![key]],
+    })
+}

@@ -1,0 +1,159 @@
+//! What a project asks of a cluster, complete enough to be kept in history and asked for again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Result;
+use super::object::{Key, Object};
+use crate::oci::{Destination, MirrorRule, Mirrors, Prefix, Repository};
+use crate::package::Kind;
+use crate::project::{Lock, Mirror, PackageOptions, Pin, Project, Resolution};
+use crate::yaml::Source;
+
+/// A lock, and everything else that decides the objects in a cluster.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Spec {
+    /// The project that owns them. `None` is a single package from the command line, which owns nothing.
+    pub(super) owner: Option<String>,
+    pub(super) pin: Pin,
+    pub(super) lock: Lock,
+    pub(super) roots: BTreeMap<Repository, Choices>,
+    mirrors: Vec<ClusterMirror>,
+    pub(super) resources: Vec<Value>,
+}
+
+/// What the root file says about one package's object.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub(super) struct Choices {
+    pub name: Option<String>,
+    pub options: PackageOptions,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterMirror {
+    from: Option<Prefix>,
+    to: Prefix,
+    pull_secret: Option<String>,
+}
+
+impl Spec {
+    /// Reads the project's `resources`. The registries among `overrides` come before the project's mirrors.
+    pub fn new(project: &Project, lock: Lock, overrides: &Mirrors) -> Result<Self> {
+        let for_cluster = |rule: &MirrorRule| {
+            let Destination::Registry(to) = &rule.to else { return None };
+            let pull_secret = project.mirrors.iter().find(|mirror| mirror.rule.to == rule.to);
+            let pull_secret = pull_secret.and_then(|mirror| mirror.pull_secret.clone());
+            Some(ClusterMirror { from: rule.from.clone(), to: to.clone(), pull_secret })
+        };
+        let mut mirrors: Vec<_> = overrides.rules().filter_map(for_cluster).collect();
+        let is_overridden = |mirror: &&Mirror| mirrors.iter().any(|first| first.covers(mirror.rule.from.as_ref()));
+        let own = project.mirrors.iter().filter(|mirror| !is_overridden(mirror)).filter_map(|mirror| {
+            Some(ClusterMirror { pull_secret: mirror.pull_secret.clone(), ..for_cluster(&mirror.rule)? })
+        });
+        mirrors.extend(own.collect::<Vec<_>>());
+        let roots = project
+            .roots
+            .iter()
+            .map(|root| (root.package.clone(), Choices { name: root.name.clone(), options: root.options.clone() }));
+        Ok(Self {
+            owner: Some(project.name.clone()),
+            pin: project.pin,
+            lock,
+            roots: roots.collect(),
+            mirrors,
+            resources: read_resources(project)?,
+        })
+    }
+
+    /// A project that asks for nothing.
+    pub(super) fn empty(owner: &str) -> Self {
+        Self {
+            owner: Some(owner.into()),
+            pin: Pin::default(),
+            lock: Lock::new(&Project::default(), Resolution::default(), Vec::new()),
+            roots: BTreeMap::new(),
+            mirrors: Vec::new(),
+            resources: Vec::new(),
+        }
+    }
+
+    pub(super) fn mirrors(&self) -> Vec<Mirror> {
+        let mirror = |mirror: &ClusterMirror| Mirror {
+            rule: MirrorRule { from: mirror.from.clone(), to: Destination::Registry(mirror.to.clone()) },
+            pull_secret: mirror.pull_secret.clone(),
+        };
+        self.mirrors.iter().map(mirror).collect()
+    }
+
+    /// The field manager.
+    pub(super) fn manager(&self) -> String {
+        self.owner.as_ref().map_or("xpkg".into(), |owner| format!("xpkg/{owner}"))
+    }
+
+    pub(super) fn without_secrets(&self) -> Self {
+        let resources = self.resources.iter().filter(|resource| !resource.key().is_core("Secret"));
+        Self { resources: resources.cloned().collect(), ..self.clone() }
+    }
+}
+
+impl ClusterMirror {
+    fn covers(&self, other: Option<&Prefix>) -> bool {
+        let is_within = |from: &Prefix, other: &Prefix| format!("{other}/").starts_with(&format!("{from}/"));
+        self.from.as_ref().is_none_or(|from| other.is_some_and(|other| is_within(from, other)))
+    }
+}
+
+fn read_resources(project: &Project) -> Result<Vec<Value>> {
+    let (mut resources, mut seen) = (Vec::new(), Vec::new());
+    for path in &project.resources {
+        let source = Source::read(path)?;
+        for document in source.documents()? {
+            let root = document.root();
+            let is_list = root.get("kind").and_then(|kind| kind.as_str()) == Some("List");
+            for node in if is_list { document.list(&["items"])? } else { std::slice::from_ref(root) } {
+                let object = node.to_json();
+                let key = object.key();
+                let error = if [&key.api_version, &key.kind, &key.name].iter().any(|field| field.is_empty()) {
+                    document.error(node, "a resource needs `apiVersion`, `kind` and `metadata.name`")
+                } else if key.group() == "pkg.crossplane.io" && Kind::ALL.iter().any(|kind| kind.name() == key.kind) {
+                    document.error(node, format!("{key} is a package")).with_hint("list it under `packages`")
+                } else if seen.contains(&key) {
+                    document.error(node, format!("{key} is among the resources twice"))
+                } else {
+                    seen.push(key);
+                    resources.push(object);
+                    continue;
+                };
+                return Err(error.into());
+            }
+        }
+    }
+    // A stable sort, so that the files' order decides the rest.
+    resources.sort_by_key(|resource| Stage::of(&resource.key()));
+    Ok(resources)
+}
+
+/// When a resource is applied.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Namespace,
+    /// Its type is Kubernetes' or Crossplane's own, and a package may need it in order to start.
+    BeforePackages,
+    AfterPackages,
+}
+
+impl Stage {
+    pub fn of(key: &Key) -> Self {
+        let group = key.group();
+        let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+        match key.kind.as_str() {
+            _ if key.is_core("Namespace") => Self::Namespace,
+            "ManagedResourceActivationPolicy" => Self::BeforePackages,
+            _ if is_built_in || group == "pkg.crossplane.io" => Self::BeforePackages,
+            _ => Self::AfterPackages,
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Tests of the cluster commands against a real API server.
+//!
+//! The package manager is Crossplane's own if `XPKG_TEST_CROSSPLANE` names its binary, and otherwise a stand-in.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod adoption;
+mod harness;
+mod lifecycle;
+mod packages;
