@@ -8,17 +8,23 @@ use super::{Error, Result, is_object_name};
 use crate::files::{self, AtPath};
 
 macro_rules! template_files {
-    ($template:literal: $($file:literal),+) => {
-        &[$(($file, include_str!(concat!("templates/", $template, "/", $file)))),+]
+    ($($file:literal),+) => {
+        [$(($file, include_str!(concat!("template_files/", $file)))),+]
     };
 }
 
+/// A platform is a configuration together with the `xpkg.yaml` of a cluster that will run it.
 fn built_in(template: &str) -> Option<&'static [(&'static str, &'static str)]> {
+    static FILES: [(&str, &str); 5] = template_files!(
+        "xpkg.yaml",
+        "crossplane.yaml",
+        "apis/definition.yaml",
+        "apis/composition.yaml",
+        "examples/app.yaml"
+    );
     match template {
-        "configuration" => Some(
-            template_files!("configuration": "crossplane.yaml", "apis/definition.yaml", "apis/composition.yaml", "examples/app.yaml"),
-        ),
-        "platform" => Some(template_files!("platform": "xpkg.yaml")),
+        "configuration" => Some(&FILES[1..]),
+        "platform" => Some(&FILES),
         _ => None,
     }
 }

@@ -54,7 +54,16 @@ impl<'a> Chunk<'a> {
     fn syntax_error(&self, cause: &granit_parser::ScanError) -> Error {
         let mut error = self.source.error(self.first_line + cause.marker().line() - 1, cause.info());
         let line = self.text.lines().nth(cause.marker().line().saturating_sub(1)).unwrap_or_default();
-        if line.split(": ").skip(1).any(|value| value.trim_start().starts_with(['>', '*', '!', '@', '|', '%'])) {
+        if let Some(line) = self
+            .text
+            .lines()
+            .take(cause.marker().line())
+            .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+        {
+            error = self
+                .source
+                .error(self.first_line + line, "this line has a no-break space where YAML needs a plain one");
+        } else if line.split(": ").skip(1).any(|value| value.trim_start().starts_with(['>', '*', '!', '@', '|', '%'])) {
             error = error.with_hint("YAML gives that first character a meaning; put the value in quotes");
         } else if line.trim_start_matches(' ').starts_with('\t') {
             error = error.with_hint("indent with spaces, not tabs");

@@ -207,6 +207,7 @@ fn templates_build_at_once_and_git_templates_run_their_script_only_when_asked() 
     sandbox.xpkg("init network configuration -d network").exits(2).says("not empty");
     sandbox.xpkg("init production platform -d platform").ok();
     sandbox.xpkg("lock -f platform --offline").ok();
+    sandbox.xpkg("build -f platform").ok();
 
     sandbox.write("template/NOTES.txt", "Read me.");
     sandbox.write("template/init.sh", "#!/bin/sh\necho \"$1\" > \"$2/ran\"\n");

@@ -286,6 +286,18 @@ fn damaged_archives_are_refused_and_their_paths_go_nowhere() {
 }
 
 #[test]
+fn an_index_under_many_tags_has_its_platforms_put_once() {
+    let ((mut graph, _), registry) = (family(), need!(Registry::start()));
+    (1..30).for_each(|minor| {
+        graph.layout.alias(&format!("r.test/org/provider-a:v1.{minor}.0"), "r.test/org/provider-a:v1.0.0")
+    });
+    graph.layout.save();
+    let proxy = Proxy::plain(&registry.host);
+    graph.sandbox.xpkg(&format!("mirror --from oci:upstream --to {}", proxy.host)).ok();
+    assert_eq!(proxy.take_log().iter().filter(|seen| seen.is("PUT", "/provider-a/manifests/")).count(), 2 + 30);
+}
+
+#[test]
 fn a_rejected_manifest_is_reported_and_not_converted() {
     let ((graph, _), registry) = (family(), need!(Registry::start()));
     let proxy = Proxy::plain(&registry.host);

@@ -297,7 +297,7 @@ fn a_policy_covers_the_whole_graph_before_anything_is_written() {
     let registry = need!(serve(&sandbox, "upstream", "registry.example.com"));
     let proxy = Proxy::plain(&registry.host);
     for part in [".sig", "/referrers/"] {
-        proxy.set([always("GET", part, refusal(429, "TOOMANYREQUESTS").header("retry-after", 9999))]);
+        proxy.set([always("GET", part, refusal(403, "DENIED"))]);
         sandbox
             .xpkg(&format!("verify --mirror registry.example.com={}", proxy.host))
             .exits(3)

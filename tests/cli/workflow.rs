@@ -163,6 +163,7 @@ fn a_root_file_as_people_type_it_gets_a_message_with_its_line() {
         ),
         ("packages:\n  - package: r.test/a/b\n    version: >=v1.0.0\n", "quotes"),
         ("packages:\n  package: r.test/a/b\n", "xpkg.yaml:2: `packages` must be a list"),
+        ("name:\u{a0}x\npackages: []\n", "xpkg.yaml:1: this line has a no-break space"),
         ("packages: []\npackages: []\n", "xpkg.yaml:2: key `packages` appears twice"),
         ("packages: []\nmirrors: [{to: 'https://m.test'}]\n", "URL scheme"),
         ("packages: []\ntrust: [{prefix: r.test}]\n", "xpkg.yaml:2: a trust rule needs exactly one of"),

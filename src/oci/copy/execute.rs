@@ -19,13 +19,17 @@ use crate::oci::{Descriptor, Digest, Identifier, Repo, Repository, Result, Tag};
 const LARGE_TRANSFERS_AT_ONCE: usize = 16;
 const LARGE: u64 = 256 << 10;
 
-/// A blob in one repository of one store.
+/// A blob or a manifest in one repository of one store.
 type Spot = (usize, Repository, Digest);
+
+/// Once a manifest has been put, whether the store lists it as a referrer by itself.
+type Written = tokio::sync::Mutex<Option<bool>>;
 
 struct Execution<'a> {
     plan: &'a Plan,
     progress: Arc<dyn Progress>,
     placed: Mutex<HashMap<Spot, Arc<OnceCell<()>>>>,
+    written: Mutex<HashMap<Spot, Arc<Written>>>,
     sent: Vec<AtomicU64>,
     large_transfers: Arc<Semaphore>,
 }
@@ -39,6 +43,7 @@ impl Plan {
             plan: self,
             progress,
             placed: Mutex::default(),
+            written: Mutex::default(),
             sent,
             large_transfers: Arc::new(Semaphore::new(LARGE_TRANSFERS_AT_ONCE)),
         };
@@ -125,7 +130,18 @@ impl Execution<'_> {
 
     async fn put_manifest(&self, index: usize, tree: &Tree, name: Option<&Identifier>) -> Result<bool> {
         let sink = &self.job(index).job.to;
-        sink.target.put_manifest(sink.name(), &tree.manifest, name).await
+        // distribution stumbles over one manifest that is put twice at once, as under two tags.
+        let turn = self
+            .written
+            .lock()
+            .entry((sink.store_id(), sink.name().clone(), tree.manifest.digest()))
+            .or_default()
+            .clone();
+        let mut earlier = turn.lock().await;
+        match earlier.filter(|_| name.is_none()) {
+            Some(is_listed) => Ok(is_listed),
+            None => Ok(*earlier.insert(sink.target.put_manifest(sink.name(), &tree.manifest, name).await?)),
+        }
     }
 
     /// Writes everything that the top manifest of `tree` names.

@@ -110,7 +110,8 @@ impl Registry {
                     }
                 }
                 (StatusCode::NOT_FOUND, Lead::First) => return Ok(None),
-                (StatusCode::BAD_REQUEST, Lead::First) if page_size.take().is_some() => {
+                // Quay has answered 413 to a page size that it finds too large.
+                (status, Lead::First) if matches!(status.as_u16(), 400 | 405 | 413) && page_size.take().is_some() => {
                     (own_target(None, None), Lead::First)
                 }
                 // Behind a path prefix, Nexus writes links that lead nowhere.
@@ -134,10 +135,12 @@ impl Registry {
         let mut referrers = Vec::new();
         for page_number in 0..MAX_REFERRER_PAGES {
             let reply = self.endpoint.fetch(&request).await?;
+            let is_web_page = reply.status.is_success()
+                && reply.header("content-type").is_some_and(|name| name.starts_with("text/html"));
             match serde_json::from_slice::<ReferrerPage>(&reply.body) {
                 Ok(page) if reply.status.is_success() => referrers.extend(page.manifests),
-                // The specification says 404. Artifactory says 406, and others refuse any path that they do not know.
-                _ if page_number == 0 && matches!(reply.status.as_u16(), 200 | 400 | 401 | 403..=406 | 501) => {
+                // The specification says 404. Artifactory says 406, and some answer any unknown path with a web page.
+                _ if page_number == 0 && (is_web_page || matches!(reply.status.as_u16(), 400 | 404..=406 | 501)) => {
                     return Ok(None);
                 }
                 _ => return Err(self.endpoint.unexpected(&request, &reply)),

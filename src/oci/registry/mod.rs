@@ -166,6 +166,10 @@ impl Target for Registry {
             .body(manifest.bytes().clone());
         let reply = retry(|| async {
             let reply = self.endpoint.fetch(&request).await?;
+            // We have just seen the parts land, so the registry is behind, or another writer is at them.
+            if reply.status == StatusCode::BAD_REQUEST && reply.summary().contains("BLOB_UNKNOWN") {
+                return Err(self.endpoint.fault(&request, super::Fault::Interrupted(reply.summary())));
+            }
             if !reply.status.is_success() {
                 return Err(self.endpoint.unexpected(&request, &reply));
             }

@@ -181,7 +181,7 @@ pub fn vendors(storage: &str) -> Vec<(&'static str, Vec<Mode>)> {
     let caps_page_size = |most: usize| {
         mode(move |seen| {
             if seen.query("n").iter().any(|size| size.parse::<usize>().unwrap() > most) {
-                Action::Reply(refusal(400, "PAGINATION_NUMBER_INVALID"))
+                Action::Reply(refusal(413, "TOO_MANY_TAGS_REQUESTED"))
             } else {
                 Action::Pass
             }
