@@ -5,13 +5,17 @@
 
 use std::path::PathBuf;
 
+use rayon::prelude::*;
+
+use super::contents::claims_to_be_content;
 use super::image::join_platforms;
 use super::layer::Layer;
 use super::runtime::Base;
-use super::walk::{self, Patterns};
+use super::walk::{self, Patterns, SourceFile};
 use super::{BASE_ROLE, Contents, Kind, Meta, Result, Runtime, STREAM_FILE, names};
 use crate::Warning;
 use crate::oci::{Digest, Image};
+use crate::yaml::Source;
 
 /// A package's source.
 #[derive(Clone, Debug)]
@@ -39,6 +43,29 @@ impl Tree {
             self.examples.is_dir().then(|| walk::example_files(&self.examples, &self.root, &patterns)).transpose()?;
         Contents::read(&self.root, None, &files, examples.as_deref())
     }
+
+    /// The text of the package's files and that of its examples, with no document parsed.
+    pub fn sources(&self) -> Result<(Vec<Source>, Vec<Source>)> {
+        let patterns = Patterns::new(&self.ignore)?;
+        let files = walk::yaml_files(&self.root, Some(&self.examples), &patterns)?;
+        let examples =
+            self.examples.is_dir().then(|| walk::example_files(&self.examples, &self.root, &patterns)).transpose()?;
+        Ok((read_sources(&files)?, read_sources(&examples.unwrap_or_default())?))
+    }
+
+    /// The text of every file under the root, examples or not.
+    pub fn all_sources(&self) -> Result<Vec<Source>> {
+        read_sources(&walk::yaml_files(&self.root, None, &Patterns::new(&self.ignore)?)?)
+    }
+}
+
+/// A hidden file counts only if it has one of Crossplane's documents.
+fn read_sources(files: &[SourceFile]) -> Result<Vec<Source>> {
+    let read = |file: &SourceFile| match Source::read(&file.path) {
+        source if file.is_hidden => source.ok().filter(|source| claims_to_be_content(source.text())).map(Ok),
+        source => Some(source),
+    };
+    Ok(files.par_iter().filter_map(read).collect::<Result<_, _>>()?)
 }
 
 /// A package that is ready to be written or pushed.

@@ -37,7 +37,7 @@ fn allowed(kind: Kind) -> &'static [(&'static str, &'static [&'static str], &'st
 }
 
 /// Whether some line gives an `apiVersion` that belongs in a package. Works on text that does not parse.
-fn claims_to_be_content(text: &str) -> bool {
+pub(super) fn claims_to_be_content(text: &str) -> bool {
     let groups = || Kind::ALL.into_iter().flat_map(allowed).map(|(group, ..)| *group).chain([META_GROUP]);
     text.lines().any(|line| {
         line.trim_start_matches(['{', '"', ' ']).starts_with("apiVersion") && groups().any(|group| line.contains(group))

@@ -51,6 +51,16 @@ impl<'a> Chunk<'a> {
         self.text
     }
 
+    /// The name of the source.
+    pub fn file(&self) -> &'a str {
+        self.source.name()
+    }
+
+    /// The number, in the source, of the text's first line.
+    pub fn first_line(&self) -> usize {
+        self.first_line
+    }
+
     fn syntax_error(&self, cause: &granit_parser::ScanError) -> Error {
         let mut error = self.source.error(self.first_line + cause.marker().line() - 1, cause.info());
         let line = self.text.lines().nth(cause.marker().line().saturating_sub(1)).unwrap_or_default();
@@ -99,6 +109,11 @@ impl<'a> Document<'a> {
             }
             node => Ok(node.map_or(&[], Node::items)),
         }
+    }
+
+    /// Each key that overrides an earlier one, with its line.
+    pub fn duplicate_keys(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.duplicates.iter().map(|(key, line)| (key.as_str(), *line as usize))
     }
 
     /// A warning for each key that overrides an earlier one.

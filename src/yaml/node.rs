@@ -44,6 +44,11 @@ impl<'a> Node<'a> {
         self.entry(key).map(|entry| &entry.value)
     }
 
+    /// The line of a key, which is above its value's if that is a block.
+    pub fn key_line(&self, key: &str) -> Option<usize> {
+        self.entry(key).map(|entry| entry.key_line as usize)
+    }
+
     /// The value under a path of keys.
     pub fn at(&self, path: &[&str]) -> Option<&Self> {
         path.iter().try_fold(self, |node, key| node.get(key))
