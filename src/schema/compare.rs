@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Crd, Json};
+use super::{Crd, Json, OPEN, REQUIRED_PARAMETER};
 use crate::diagnostic::{Excerpt, joined};
 
 /// What a change does to existing objects and manifests, from least to most.
@@ -91,8 +91,6 @@ impl Field<'_> {
         if self.path.split('.').next() == Some("status") { Impact::Compatible } else { Impact::Breaking }
     }
 }
-
-const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 fn type_of(schema: &Value) -> &str {
     match schema["type"].text() {
@@ -285,7 +283,7 @@ impl Changes {
     fn of_rules(&mut self, field: &Field<'_>, old: &Value, new: &Value) {
         // Upjet rewrites these rules from time to time, and keeps their meaning and message.
         let identity = |rule: &Value| match rule["message"].text() {
-            message if message.ends_with("is a required parameter") => message.to_owned(),
+            message if message.ends_with(REQUIRED_PARAMETER) => message.to_owned(),
             _ => rule["rule"].text().split_whitespace().collect(),
         };
         for (these, others, is_new) in [(new, old, true), (old, new, false)] {

@@ -54,12 +54,15 @@ impl Inventory {
 
     /// Lists several streams as one.
     pub fn of_sources(sources: Vec<Source>) -> Result<Self, yaml::Error> {
-        let chunks = sources
-            .par_iter()
-            .enumerate()
-            .flat_map(|(index, source)| source.chunks().into_par_iter().map(move |chunk| (index, chunk)));
-        let listed: Vec<_> = chunks.filter_map(|(index, chunk)| list(index, chunk).transpose()).collect();
-        Ok(Self { items: listed.into_iter().collect::<Result<_, _>>()?, sources })
+        Ok(Self { items: list_all(&sources)?, sources })
+    }
+
+    /// As [`Self::new`], but hands the source back with an error, so that its line can be shown.
+    pub(crate) fn new_or_source(source: Source) -> Result<Self, Box<(yaml::Error, Source)>> {
+        match list_all(std::slice::from_ref(&source)) {
+            Ok(items) => Ok(Self { sources: vec![source], items }),
+            Err(error) => Err((error, source).into()),
+        }
     }
 
     /// Lists a package in a store.
@@ -80,6 +83,11 @@ impl Inventory {
     /// The objects, in the order of the stream.
     pub fn items(&self) -> &[Item] {
         &self.items
+    }
+
+    /// The streams.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
     }
 
     /// Every type that is defined.
@@ -122,6 +130,16 @@ impl Inventory {
         }
         clashes
     }
+}
+
+fn list_all(sources: &[Source]) -> Result<Vec<Item>, yaml::Error> {
+    let chunks = sources
+        .par_iter()
+        .enumerate()
+        .flat_map(|(index, source)| source.chunks().into_par_iter().map(move |chunk| (index, chunk)));
+    // Collected in two steps, so that the first error is the same on every run.
+    let listed: Vec<_> = chunks.filter_map(|(index, chunk)| list(index, chunk).transpose()).collect();
+    listed.into_iter().collect()
 }
 
 fn list(source: usize, chunk: Chunk<'_>) -> Result<Option<Item>, yaml::Error> {

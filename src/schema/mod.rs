@@ -1,16 +1,33 @@
-//! The types that packages define: list them, turn XRDs into CRDs, and compare two versions.
+//! The types that packages define: list them, turn XRDs into CRDs, validate objects, compare versions.
 
+mod builtin;
 mod compare;
 mod crd;
 mod inventory;
+mod json_schema;
+mod lookup;
+mod path;
 mod sketch;
+mod validate;
 mod xrd;
 
 use serde_json::Value;
 
+pub(crate) use builtin::crossplane_kinds;
 pub use compare::{ApiChange, Impact, compare};
 pub use crd::{Crd, Era, TypeName};
 pub use inventory::{Clash, Inventory, Item};
+pub(crate) use lookup::closest;
+pub use lookup::{Lookup, lookup};
+pub use path::{FieldPath, Step};
+pub use validate::{Fault, Problem, Validator, Verdict};
+
+const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+const EMBEDDED: &str = "x-kubernetes-embedded-resource";
+/// Marks the parts that our own schemas leave out.
+const UNCHECKED: &str = "x-xpkg-unchecked";
+/// How the message ends of a rule with which Upjet requires a field.
+const REQUIRED_PARAMETER: &str = " is a required parameter";
 
 /// Lenient views of JSON that others wrote: whatever is absent or of another type reads as empty.
 pub(crate) trait Json {
@@ -47,3 +64,6 @@ fn copy_fields(from: &Value, to: &mut Value, keys: &[&str]) {
         *slot(to, key) = from[key].clone();
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,6 +5,8 @@
 //! | `string`, `integer`, `boolean` | That type |
 //! | `int64`, `date-time` | An integer or a string of that format |
 //! | `One\|Two` | One of these strings |
+//! | `any`, `embedded` | Any value; any Kubernetes object |
+//! | `open` | A part that we have no schema for, and count as not checked |
 //! | `[X]` | A list of X |
 //! | `{a: X, b!: Y}` | An object, in which `b` is required |
 //! | `{"*": X}` | A map with any keys |
@@ -13,7 +15,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Json, slot};
+use super::{EMBEDDED, Json, OPEN, UNCHECKED, slot};
 use crate::yaml::Source;
 
 /// A file of named sketches.
@@ -30,10 +32,18 @@ impl Sketches {
         self.expand(&self.0[name])
     }
 
-    fn expand(&self, sketch: &Value) -> Value {
+    /// One entry as it was written.
+    pub fn entry(&self, name: &str) -> &Value {
+        &self.0[name]
+    }
+
+    pub fn expand(&self, sketch: &Value) -> Value {
         match sketch {
             Value::String(word) => match word.as_str() {
                 "string" | "integer" | "boolean" => json!({"type": word}),
+                "any" => json!({OPEN: true}),
+                "embedded" => json!({"type": "object", OPEN: true, EMBEDDED: true}),
+                "open" => json!({OPEN: true, UNCHECKED: true}),
                 "int64" => json!({"type": "integer", "format": word}),
                 "date-time" => json!({"type": "string", "format": word}),
                 _ if let Some(name) = word.strip_prefix('$') => self.schema(name),

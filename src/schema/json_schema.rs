@@ -1,0 +1,45 @@
+//! Turns a CRD's schemas into JSON Schemas for editors.
+
+use serde_json::{Value, json};
+
+use super::{Crd, EMBEDDED, OPEN, builtin, slot};
+
+impl Crd {
+    /// The JSON Schema of one version, which refuses the fields that the API server would.
+    pub fn json_schema(&self, version: &str) -> Option<Value> {
+        let (name, mut schema) = (self.type_name(), self.schema(version).filter(|schema| schema.is_object())?.clone());
+        close(&mut schema, true);
+        schema["$id"] = format!("{}/{version}/{}.json", name.group, name.kind.to_lowercase()).into();
+        schema["x-kubernetes-group-version-kind"] =
+            json!([{"group": name.group, "version": version, "kind": name.kind}]);
+        Some(schema)
+    }
+}
+
+fn close(schema: &mut Value, is_root: bool) {
+    if !schema.is_object() {
+        return;
+    }
+    // A CRD leaves the standard fields out, or says only that `metadata` is an object.
+    if is_root || schema[EMBEDDED] == true {
+        for key in ["apiVersion", "kind", "metadata"] {
+            *slot(&mut schema["properties"], key) = builtin::resource()["properties"][key].clone();
+        }
+    }
+    if schema["type"] == "object"
+        && schema.get(OPEN) != Some(&true.into())
+        && schema.get("additionalProperties").is_none()
+    {
+        schema["additionalProperties"] = false.into();
+    }
+    if let Some(kind) = schema.get("type").filter(|_| schema.get("nullable") == Some(&true.into())) {
+        schema["type"] = json!([kind, "null"]);
+    }
+    for (keyword, child) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), child) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| close(field, false)),
+            ("items" | "additionalProperties", child) => close(child, false),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Judges an object as the API server judges a create with strict field validation.
+//!
+//! The steps are the server's: find unknown fields, drop nulls, fill in defaults, drop the status,
+//! then check values and rules. No message quotes a value, which may be a secret.
+
+mod formats;
+mod metadata;
+mod normalise;
+mod partial;
+mod rules;
+mod values;
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use regex::Regex;
+use serde_json::Value;
+
+use super::{Crd, FieldPath};
+
+/// Why the API server would refuse an object.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Fault {
+    /// A field that the schema does not have.
+    Unknown,
+    /// A required field is absent.
+    Missing,
+    /// A value of the wrong type.
+    Type,
+    /// A value outside an enum, a bound, a pattern or a format.
+    Value,
+    /// A CEL rule, `oneOf` or the like does not hold.
+    Rule,
+}
+
+/// One reason for refusal.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Problem {
+    /// What sort of problem it is.
+    pub fault: Fault,
+    /// The field.
+    pub path: FieldPath,
+    /// The fact.
+    pub message: String,
+    /// How to put it right.
+    pub hint: Option<String>,
+}
+
+/// What became of one object. It is valid only if both lists are empty.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// Why it would be refused.
+    pub problems: Vec<Problem>,
+    /// The fields that could not be judged, each with the reason.
+    pub unchecked: Vec<(FieldPath, String)>,
+}
+
+/// Things made from text once, and shared between threads.
+struct Compiled<T>(Mutex<HashMap<String, Arc<OnceLock<Option<T>>>>>);
+
+impl<T> Default for Compiled<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Compiled<T> {
+    /// `None` if the text does not compile.
+    fn with<R>(&self, text: &str, compile: impl FnOnce() -> Option<T>, run: impl FnOnce(&T) -> R) -> Option<R> {
+        let cell = Arc::clone(self.0.lock().entry(text.into()).or_default());
+        cell.get_or_init(compile).as_ref().map(run)
+    }
+}
+
+/// Validates objects, compiling each pattern and rule when an object first meets it.
+#[derive(Default)]
+pub struct Validator {
+    patterns: Compiled<Regex>,
+    programs: Compiled<kube_cel::cel::Program>,
+}
+
+impl Validator {
+    /// Judges an object as one of `version` of a type.
+    pub fn validate(&self, crd: &Crd, version: &str, object: &Value) -> Verdict {
+        let mut run = Run::new(self);
+        let (root, mut object) = (FieldPath::default(), object.clone());
+        let Some(schema) = crd.schema(version) else {
+            run.skip(&root, "the type has no schema");
+            return run.verdict;
+        };
+        run.normalise(schema, &mut object, &root, true);
+        if let Some(fields) = object.as_object_mut()
+            && crd.version(version).is_some_and(|version| version["subresources"]["status"].is_object())
+        {
+            fields.shift_remove("status");
+        }
+        run.check_identity(&object["metadata"], crd.is_namespaced());
+        run.check_resource(&object, &root);
+        run.check(schema, &object, &root);
+        // A misspelt field is one mistake, not two.
+        run.verdict.problems.retain(|problem| problem.fault != Fault::Missing || !run.misspelt.contains(&problem.path));
+        run.verdict
+    }
+}
+
+/// The state of one validation.
+struct Run<'a> {
+    validator: &'a Validator,
+    verdict: Verdict,
+    /// The fields that unknown ones were probably meant to be.
+    misspelt: Vec<FieldPath>,
+}
+
+impl<'a> Run<'a> {
+    fn new(validator: &'a Validator) -> Self {
+        Self { validator, verdict: Verdict::default(), misspelt: Vec::new() }
+    }
+
+    /// Records that the field at `path` does or is `predicate`.
+    fn refuse(&mut self, fault: Fault, path: &FieldPath, predicate: impl AsRef<str>, hint: Option<String>) {
+        let message = format!("{} {}", path.quoted(), predicate.as_ref());
+        let problem = Problem { fault, path: path.clone(), message, hint };
+        // Metadata is checked against two schemas, which may well agree.
+        if !(self.verdict.problems.iter().rev().take(64).any(|known| *known == problem)) {
+            self.verdict.problems.push(problem);
+        }
+    }
+
+    fn require(&mut self, path: &FieldPath) {
+        self.refuse(Fault::Missing, path, "is required", Some(format!("add `{path}`")));
+    }
+
+    fn skip(&mut self, path: &FieldPath, reason: impl Into<String>) {
+        self.verdict.unchecked.push((path.clone(), reason.into()));
+    }
+}

@@ -1,0 +1,61 @@
+//! What the API server does while decoding: prune unknown fields, drop nulls, fill in defaults.
+
+use serde_json::Value;
+
+use super::{Fault, Run};
+use crate::schema::lookup::{advice, closest_field, field};
+use crate::schema::{EMBEDDED, FieldPath, Json, OPEN, builtin};
+
+fn is_absent(value: &Value, schema: &Value) -> bool {
+    value.is_null() && schema["nullable"] != true
+}
+
+impl Run<'_> {
+    pub(super) fn normalise(&mut self, schema: &Value, value: &mut Value, path: &FieldPath, is_root: bool) {
+        let is_open = schema[OPEN] == true;
+        match (&mut *value, schema["type"].text()) {
+            (Value::Object(_), "object" | "") => self.normalise_object(schema, value, path, is_root),
+            (Value::Array(items), "array" | "") if !is_open => {
+                let schema = &schema["items"];
+                for (index, item) in items.iter_mut().enumerate() {
+                    if is_absent(item, schema) {
+                        *item = schema["default"].clone();
+                    }
+                    self.normalise(schema, item, &path.child(index), false);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn normalise_object(&mut self, schema: &Value, object: &mut Value, path: &FieldPath, is_root: bool) {
+        let is_resource = is_root || schema[EMBEDDED] == true;
+        let schema_of = |key: &str| {
+            let standard = builtin::resource()["properties"].get(key).filter(|_| is_resource);
+            standard.or_else(|| field(schema, key))
+        };
+        let is_closed = schema[OPEN] != true && schema["additionalProperties"] != true;
+        for (key, _) in object.fields().filter(|(key, _)| is_closed && schema_of(key).is_none()) {
+            self.misspelt.extend(closest_field(schema, key).map(|name| path.child(name)));
+            let hint = Some(advice(schema, key, object));
+            self.refuse(Fault::Unknown, &path.child(key.as_str()), "is not a known field", hint);
+        }
+        let Some(fields) = object.as_object_mut() else { return };
+        fields.retain(|key, value| match schema_of(key) {
+            Some(child) if is_absent(value, child) => {
+                *value = child["default"].clone();
+                !value.is_null()
+            }
+            known => known.is_some() || !is_closed,
+        });
+        for (key, child) in schema["properties"].fields().filter(|(_, child)| !child["default"].is_null()) {
+            fields.entry(key).or_insert_with(|| child["default"].clone());
+        }
+        for (key, value) in fields {
+            // The server prunes inside a value that `additionalProperties: true` admits, having no schema for it.
+            if let Some(child) = schema_of(key).or((schema[OPEN] != true).then_some(&Value::Null)) {
+                self.normalise(child, value, &path.child(key.as_str()), false);
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Judges a template, some of whose fields get their values later.
+
+use serde_json::{Value, json};
+
+use super::{Fault, Validator, Verdict};
+use crate::schema::{Crd, FieldPath, Json, Lookup, Step, lookup, slot};
+
+/// Crossplane refuses to grow a list further in order to set one item.
+const LARGEST_INDEX: usize = 1024;
+
+impl Validator {
+    /// Judges an object whose fields at `supplied` will be set to values that are not known yet.
+    pub fn validate_partial(&self, crd: &Crd, version: &str, object: &Value, supplied: &[FieldPath]) -> Verdict {
+        let schema = crd.schema(version).unwrap_or(&Value::Null);
+        let (mut object, mut unknown) = (object.clone(), Vec::new());
+        for path in supplied {
+            let stand_in = match lookup(schema, path) {
+                Lookup::Found(field) => stand_in(field),
+                Lookup::Open => "x".into(),
+                Lookup::Missing { .. } => continue,
+            };
+            place(&mut object, &path.0, &stand_in, FieldPath::default(), &mut unknown);
+        }
+        let Verdict { problems, mut unchecked } = self.validate(crd, version, &object);
+        let mut kept = Vec::new();
+        for problem in problems {
+            let is_supplied = unknown.iter().any(|path| problem.path.is_within(path));
+            let holds_supplied = unknown.iter().any(|path| path.is_within(&problem.path));
+            match problem.fault {
+                Fault::Unknown => kept.push(problem),
+                _ if is_supplied => {}
+                Fault::Value | Fault::Rule if holds_supplied => {
+                    unchecked.push((problem.path, "a rule depends on a value that is supplied later".into()));
+                }
+                _ => kept.push(problem),
+            }
+        }
+        Verdict { problems: kept, unchecked }
+    }
+}
+
+fn stand_in(schema: &Value) -> Value {
+    match schema["type"].text() {
+        "object" => json!({}),
+        "array" => json!([]),
+        "integer" | "number" => 1.into(),
+        "boolean" => true.into(),
+        _ => "x".into(),
+    }
+}
+
+/// Puts `stand_in` at the end of `steps` unless something is written there, and lists the places.
+fn place(value: &mut Value, steps: &[Step], stand_in: &Value, here: FieldPath, places: &mut Vec<FieldPath>) {
+    let Some((step, rest)) = steps.split_first() else {
+        if std::mem::discriminant(value) != std::mem::discriminant(stand_in) {
+            *value = stand_in.clone();
+        }
+        return places.push(here);
+    };
+    match step {
+        Step::Key(key) if key == "*" => {
+            let keys = value.fields().map(|(key, _)| Step::Key(key.clone())).filter(|other| other != step);
+            for each in keys.chain((0..value.items().len()).map(Step::Index)).collect::<Vec<_>>() {
+                place(value, &[&[each], rest].concat(), stand_in, here.clone(), places);
+            }
+        }
+        Step::Key(key) if value.is_null() || value.is_object() => {
+            place(slot(value, key), rest, stand_in, here.child(step.clone()), places);
+        }
+        Step::Index(index @ ..=LARGEST_INDEX) if value.is_null() || value.is_array() => {
+            let mut items = value.items().to_vec();
+            // Other patches usually fill the gap.
+            places.extend((items.len()..*index).map(|gap| here.child(gap)));
+            items.resize(items.len().max(index + 1), Value::Null);
+            place(&mut items[*index], rest, stand_in, here.child(*index), places);
+            *value = items.into();
+        }
+        _ => {}
+    }
+}

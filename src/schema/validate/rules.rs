@@ -1,0 +1,161 @@
+//! The CEL rules of `x-kubernetes-validations`, as they apply to a new object.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use std::thread;
+
+use kube_cel::KubeCelExt;
+use kube_cel::cel::{self, Context, ExecutionError, Program};
+use serde_json::Value;
+
+use super::{Fault, Run, Validator};
+use crate::diagnostic::Excerpt;
+use crate::schema::lookup::field;
+use crate::schema::{FieldPath, Json, REQUIRED_PARAMETER};
+
+/// The parser and the interpreter both recurse once for each operator.
+const LONGEST_RULE: usize = 4096;
+/// Address space only: enough for the longest rule, in a debug build too.
+const DEEP_STACK: usize = 512 << 20;
+
+const RESERVED: [&str; 21] = [
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "false",
+    "for",
+    "function",
+    "if",
+    "import",
+    "in",
+    "let",
+    "loop",
+    "namespace",
+    "null",
+    "package",
+    "return",
+    "true",
+    "var",
+    "void",
+    "while",
+];
+
+static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
+
+/// `None` if `work` panics: the expression is a stranger's, and the interpreter is young.
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| thread::Builder::new().stack_size(DEEP_STACK).spawn_scoped(scope, work).ok()?.join().ok())
+}
+
+/// A field's name as a rule must spell it.
+fn escaped(name: &str) -> String {
+    if RESERVED.contains(&name) {
+        return format!("__{name}__");
+    }
+    name.replace("__", "__underscores__").replace('.', "__dot__").replace('-', "__dash__").replace('/', "__slash__")
+}
+
+impl Validator {
+    /// `None` if the expression is beyond the interpreter.
+    fn evaluate(&self, expression: &str, this: &cel::Value) -> Option<Result<cel::Value, ExecutionError>> {
+        let compile = || Program::compile(Some(expression).filter(|text| text.len() <= LONGEST_RULE)?).ok();
+        let run = |program: &Program| {
+            let mut scope = FUNCTIONS.new_inner_scope();
+            scope.add_variable_from_value("self", this.clone());
+            program.execute(&scope)
+        };
+        self.programs.with(expression, compile, run)
+    }
+
+    /// The value with the types that its schema gives it.
+    fn typed(&self, schema: &Value, value: &Value) -> cel::Value {
+        match value {
+            Value::Null => cel::Value::Null,
+            Value::Bool(flag) => (*flag).into(),
+            Value::Number(number) => match (number.as_i64(), number.as_f64().unwrap_or_default()) {
+                (Some(integer), _) if schema["type"] != "number" => integer.into(),
+                (_, float) if schema["type"] == "integer" => (float as i64).into(),
+                (_, float) => float.into(),
+            },
+            Value::String(text) => {
+                let conversion = match schema["format"].text() {
+                    "date-time" => "timestamp(self)",
+                    "date" => "timestamp(self + 'T00:00:00Z')",
+                    "duration" => "duration(self)",
+                    "byte" => "base64.decode(self)",
+                    _ => return text.as_str().into(),
+                };
+                self.evaluate(conversion, &text.as_str().into()).and_then(Result::ok).unwrap_or(cel::Value::Null)
+            }
+            Value::Array(items) => {
+                items.iter().map(|item| self.typed(&schema["items"], item)).collect::<Vec<_>>().into()
+            }
+            Value::Object(fields) => {
+                let mut map = HashMap::new();
+                for (key, value) in fields {
+                    let value = self.typed(field(schema, key).unwrap_or(&Value::Null), value);
+                    if schema["additionalProperties"].is_null() && escaped(key) != *key {
+                        map.insert(escaped(key), value.clone());
+                    }
+                    map.insert(key.clone(), value);
+                }
+                map.into()
+            }
+        }
+    }
+}
+
+impl Run<'_> {
+    /// `earlier` is how many problems there were before this value was looked at.
+    pub(super) fn check_rules(&mut self, schema: &Value, value: &Value, path: &FieldPath, earlier: usize) {
+        let (rules, within) = (schema["x-kubernetes-validations"].items(), &self.verdict.problems[earlier..]);
+        if rules.is_empty() || within.iter().any(|problem| problem.fault == Fault::Type) {
+            return;
+        }
+        let is_sound = within.is_empty();
+        if on_deep_stack(|| self.run_rules(rules, &self.validator.typed(schema, value), path, is_sound)).is_none() {
+            self.skip(path, "its rules cannot be evaluated");
+        }
+    }
+
+    fn run_rules(&mut self, rules: &[Value], this: &cel::Value, path: &FieldPath, is_sound: bool) {
+        for rule in rules {
+            let expression = rule["rule"].text();
+            let unsupported = || format!("the rule `{}` cannot be evaluated", Excerpt(expression));
+            // A rule about the old value applies to updates only, unless it asks to run regardless.
+            if expression.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| word == "oldSelf") {
+                if rule["optionalOldSelf"] == true {
+                    self.skip(path, unsupported());
+                }
+                continue;
+            }
+            match self.validator.evaluate(expression, this) {
+                Some(Ok(cel::Value::Bool(true))) => {}
+                Some(Ok(cel::Value::Bool(false))) => self.break_rule(rule, path),
+                Some(Err(ExecutionError::NoSuchKey(_))) if !is_sound => {}
+                Some(Err(ExecutionError::NoSuchKey(key))) if expression.contains(key.as_str()) => {
+                    let predicate = format!("lacks `{}`, which a rule reads", Excerpt(&key));
+                    self.refuse(Fault::Rule, path, predicate, Some(format!("the rule is `{}`", Excerpt(expression))));
+                }
+                _ => self.skip(path, unsupported()),
+            }
+        }
+    }
+
+    fn break_rule(&mut self, rule: &Value, path: &FieldPath) {
+        // Upjet states most required fields as rules, since they depend on the management policy.
+        let required = rule["message"].text().strip_suffix(REQUIRED_PARAMETER).and_then(|name| name.parse().ok());
+        if let Some(required) = required.filter(|required: &FieldPath| required.is_within(path)) {
+            return self.require(&required);
+        }
+        let inner = rule["fieldPath"].text().trim_start_matches('.').parse().unwrap_or_default();
+        let expression = Excerpt(rule["rule"].text());
+        let predicate = match rule["message"].as_str() {
+            Some(message) => format!("breaks a rule: {}", Excerpt(message.trim())),
+            None => "breaks a rule".into(),
+        };
+        self.refuse(Fault::Rule, &path.join(&inner), predicate, Some(format!("make this true: `{expression}`")));
+    }
+}
