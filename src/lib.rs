@@ -14,12 +14,14 @@
 //! | [`project`] | `xpkg.yaml`, the other root files, and `xpkg.lock` |
 //! | [`resolve`] | Choose one version of each package, or explain why none fit |
 //! | [`mirror`] | Carry a lock's closure to another registry |
+//! | [`check`] | Find what is wrong with a package or a graph, and what changed between two |
 //! | [`cluster`] | Turn a lock into objects, and bring a cluster to them |
 //! | [`cli`] | Parse arguments, call the above, print |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod check;
 pub mod cli;
 pub mod cluster;
 mod diagnostic;

@@ -1,0 +1,206 @@
+//! What lint reports.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::diagnostic::Excerpt;
+use crate::schema::Fault;
+
+/// What a finding is about. The names are stable, since people allow findings by them.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    /// A file is not YAML, or would stop `xpkg build`
+    Malformed,
+    /// A key appears twice
+    DuplicateKey,
+    /// Nothing defines an object's type
+    UnknownType,
+    /// The type does not serve that version
+    UnknownVersion,
+    /// The schema has no such field
+    UnknownField,
+    /// A required field is absent
+    MissingField,
+    /// A value has the wrong type
+    WrongType,
+    /// A value is outside an enum, a bound, a pattern or a format
+    InvalidValue,
+    /// A CEL rule, `oneOf` or the like does not hold
+    BrokenRule,
+    /// Crossplane could not make a CRD from an XRD
+    InvalidDefinition,
+    /// A Composition is for something other than a composite's referenceable version
+    CompositeType,
+    /// A patch names a field or a patch set that does not exist
+    PatchPath,
+    /// No function will be installed under that name
+    FunctionName,
+    /// Two packages ship one object
+    DuplicateObject,
+    /// An admitted Crossplane refuses a constraint, or reads it differently
+    Constraint,
+    /// An admitted Crossplane lacks a feature
+    UnsupportedFeature,
+    /// An ImageConfig can never apply
+    ImageConfig,
+}
+
+impl From<Fault> for Code {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unknown => Self::UnknownField,
+            Fault::Missing => Self::MissingField,
+            Fault::Type => Self::WrongType,
+            Fault::Value => Self::InvalidValue,
+            Fault::Rule => Self::BrokenRule,
+        }
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
+    }
+}
+
+/// Whether a finding fails the check.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It may fail, or fails on only some clusters.
+    Warning,
+    /// It will fail.
+    Error,
+}
+
+impl Severity {
+    pub(super) fn error_if(is_certain: bool) -> Self {
+        if is_certain { Self::Error } else { Self::Warning }
+    }
+}
+
+/// A line of a file.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Place {
+    /// The file, or the `package.yaml` of a dependency.
+    pub file: String,
+    /// Counted from 1.
+    pub line: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", Excerpt(&self.file), self.line)
+    }
+}
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Finding {
+    /// Where.
+    #[serde(flatten)]
+    pub place: Place,
+    /// What sort of thing.
+    pub code: Code,
+    /// Whether it fails the check.
+    pub severity: Severity,
+    /// The fact.
+    pub message: String,
+    /// How to put it right.
+    pub fix: String,
+    /// The text of the line.
+    pub snippet: String,
+    /// Whether a comment on the line, or alone on the one above, allows this code.
+    #[serde(skip)]
+    pub(super) is_allowed: bool,
+}
+
+/// A finding that has no place yet.
+pub(super) struct Remark {
+    pub severity: Severity,
+    pub code: Code,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Remark {
+    pub fn error(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, code, message: message.into(), fix: fix.into() }
+    }
+
+    pub fn only_warn_unless(self, is_certain: bool) -> Self {
+        Self { severity: Severity::error_if(is_certain), ..self }
+    }
+
+    /// `text` is the file's, or a part of it whose first line has the number `first_line`.
+    pub fn at(self, place: Place, text: &str, first_line: usize) -> Finding {
+        const LONGEST: usize = 200;
+        let line = |number: usize| number.checked_sub(first_line).and_then(|index| text.lines().nth(index));
+        let own = line(place.line).unwrap_or_default();
+        let above = line(place.line.saturating_sub(1)).filter(|line| line.trim_start().starts_with('#'));
+        let comments = above.into_iter().chain([own]).filter_map(|line| line.split_once("# xpkg:allow "));
+        let is_allowed =
+            comments.flat_map(|(_, codes)| codes.split([' ', ','])).any(|code| code == self.code.to_string());
+        Finding {
+            snippet: own.chars().take(LONGEST).collect(),
+            place,
+            code: self.code,
+            severity: self.severity,
+            message: Excerpt(&self.message).to_string(),
+            fix: Excerpt(&self.fix).to_string(),
+            is_allowed,
+        }
+    }
+}
+
+/// Something that is neither valid nor invalid, as far as lint can tell.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct NotChecked {
+    /// Where.
+    #[serde(flatten)]
+    pub place: Place,
+    /// Why.
+    pub reason: String,
+}
+
+/// Everything that lint found.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// In the order of files and lines.
+    pub findings: Vec<Finding>,
+    /// In the same order.
+    pub not_checked: Vec<NotChecked>,
+    /// How many objects were looked at.
+    pub objects: usize,
+    /// How many of them were checked in full and have no error.
+    pub valid: usize,
+    /// How many findings were left out because their code is allowed.
+    pub allowed: usize,
+}
+
+impl Report {
+    /// How many findings have this severity.
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.findings.extend(other.findings);
+        self.not_checked.extend(other.not_checked);
+        Self { objects: self.objects + other.objects, valid: self.valid + other.valid, ..self }
+    }
+
+    pub(super) fn finish(mut self, allowed: &[Code]) -> Self {
+        self.findings.sort();
+        self.findings.dedup_by(|left, right| left.place == right.place && left.message == right.message);
+        self.not_checked.sort();
+        self.not_checked.dedup();
+        let before = self.findings.len();
+        self.findings.retain(|finding| !finding.is_allowed && !allowed.contains(&finding.code));
+        Self { allowed: before - self.findings.len(), ..self }
+    }
+}
