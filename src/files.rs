@@ -87,10 +87,12 @@ pub(crate) struct Draft {
 impl Draft {
     /// Starts a file beside `path`, keeping a symbolic link and the mode of a file already there.
     pub fn new(path: &Path, readers: Readers) -> Result<Self, FileError> {
-        let destination = if path.is_symlink() { fs::canonicalize(path).at("follow", path)? } else { path.to_owned() };
+        let destination = if path.is_symlink() && !is_device(path) { fs::canonicalize(path).at("follow", path)? } else { path.to_owned() };
         let existing = fs::metadata(&destination).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Err(io::Error::other("it is not a regular file")).at("write", path);
+        match &existing {
+            Some(existing) if existing.is_dir() => return Err(io::Error::other("it is a directory")).at("write", path),
+            Some(existing) if !existing.is_file() => return Self::in_directory(&std::env::temp_dir(), path, readers),
+            _ => {}
         }
         let draft = Self::in_directory(parent(&destination), &destination, readers)?;
         if let Some(existing) = existing {
@@ -127,6 +129,10 @@ impl Draft {
     }
 
     pub fn commit(self) -> Result<(), FileError> {
+        if is_device(&self.destination) {
+            let pour = || io::copy(&mut self.file.reopen()?, &mut File::options().write(true).open(&self.destination)?);
+            return pour().map(drop).at("write", &self.destination);
+        }
         self.file.persist(&self.destination).map(drop).map_err(|error| error.error).at("write", &self.destination)
     }
 
@@ -138,6 +144,11 @@ impl Draft {
             .map_err(|error| error.error)
             .at("create", &self.destination)
     }
+}
+
+/// Such as `/dev/null` or a pipe, which must be written to and never replaced.
+fn is_device(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir())
 }
 
 /// How the names of unfinished files start, so that what a killed process left can be found.

@@ -29,7 +29,7 @@ fn both(arguments: &str) -> Vec<(&'static str, String)> {
 pub fn build() {
     let sandbox = need!(provider_aws());
     sandbox.write("package/crossplane.yaml", Package::new("Provider", "provider-aws").stream());
-    let mut contenders = both("build -f package -o WHO.xpkg");
+    let mut contenders = both("build -f package -e none -o WHO.xpkg");
     contenders.push(("tar and gzip -6 alone", "tar c package | gzip -6 > plain.tgz".into()));
     compare("Build 102 MB of CRDs", &sandbox, 3, &contenders, || crate::timing::remove(&sandbox, "plain.tgz"));
     for (name, size) in ["ours.xpkg", "theirs.xpkg"]

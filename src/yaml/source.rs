@@ -65,7 +65,9 @@ impl Source {
                 hint: Some("save the file as UTF-8".into()),
             });
         }
-        Ok(Self::new(name, text.into_owned()))
+        // Plain UTF-8 keeps its buffer, which matters at a hundred megabytes.
+        let is_unchanged = matches!(text, Cow::Borrowed(text) if text.len() == bytes.len());
+        Ok(Self::new(name, if is_unchanged { String::from_utf8(bytes).unwrap_or_default() } else { text.into_owned() }))
     }
 
     /// Wraps text that is already decoded.
