@@ -1,5 +1,6 @@
 //! The local files that lint looks at.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -99,21 +100,18 @@ impl Subject {
 
     /// Adds manifests that will be applied. Naming an example holds it to that standard.
     pub fn add_manifests(&mut self, sources: Vec<Source>) -> Result<()> {
-        let real = |source: &Source| Path::new(source.name()).canonicalize().ok();
-        let mut named: std::collections::HashMap<_, _> =
-            sources.into_iter().map(|source| (real(&source), source)).collect();
+        let real = |source: &Source| Path::new(source.name()).canonicalize().unwrap_or_else(|_| source.name().into());
+        let named: HashSet<_> = sources.iter().map(real).collect();
+        let mut seen = HashSet::new();
         for (role, inventory) in &mut self.files {
-            let is_named = inventory
-                .sources()
-                .iter()
-                .any(|source| real(source).is_some() && named.remove(&real(source)).is_some());
-            if is_named && *role == Role::Example {
-                *role = Role::Manifest;
+            for path in inventory.sources().iter().map(real) {
+                if *role == Role::Example && named.contains(&path) {
+                    *role = Role::Manifest;
+                }
+                seen.insert(path);
             }
         }
-        let mut sources: Vec<_> = named.into_values().collect();
-        sources.sort_by(|left, right| left.name().cmp(right.name()));
-        self.add(Role::Manifest, sources)
+        self.add(Role::Manifest, sources.into_iter().filter(|source| seen.insert(real(source))).collect())
     }
 
     fn add(&mut self, role: Role, sources: Vec<Source>) -> Result<()> {

@@ -290,6 +290,19 @@ fn a_finding_has_a_code_a_snippet_and_a_fix_in_each_format() {
 }
 
 #[test]
+fn pipes_are_read_with_no_project() {
+    let sandbox = Sandbox::new();
+    sandbox.write("xrd.yaml", XRD);
+    sandbox.write("claim.yaml", CLAIM);
+    sandbox
+        .run("bash", "-c 'cat claim.yaml | $XPKG lint <(cat xrd.yaml) -'")
+        .exits(1)
+        .says("<stdin>:5")
+        .says("`region`?");
+    sandbox.xpkg("lint").exits(2);
+}
+
+#[test]
 fn findings_are_allowed_by_flag_or_by_comment() {
     let sandbox = package();
     sandbox.write("examples/a.yaml", CLAIM);
