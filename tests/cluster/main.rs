@@ -9,3 +9,4 @@ mod adoption;
 mod harness;
 mod lifecycle;
 mod packages;
+mod schemas;

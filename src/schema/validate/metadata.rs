@@ -7,7 +7,7 @@ use crate::schema::{FieldPath, Json, builtin};
 
 const LONGEST_LABEL: usize = 63;
 const LONGEST_NAME: usize = 253;
-const NAME_HINT: &str = "use lowercase letters, digits and `-`";
+const NAME_HINT: &str = "use a short name of lowercase letters, digits and `-`";
 
 fn is_word(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
     let bytes = text.as_bytes();
@@ -18,6 +18,10 @@ fn is_word(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
 
 fn is_dns_word(text: &str) -> bool {
     is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
+}
+
+fn is_dns_label(text: &str) -> bool {
+    text.len() <= LONGEST_LABEL && is_dns_word(text)
 }
 
 fn is_subdomain(text: &str) -> bool {
@@ -45,7 +49,7 @@ impl Run<'_> {
             let is_valid = match key {
                 "name" => is_subdomain(text),
                 "generateName" => is_subdomain(&text.strip_suffix('-').map_or(text.into(), |stem| format!("{stem}a"))),
-                _ => !is_namespaced || (text.len() <= LONGEST_LABEL && is_dns_word(text)),
+                _ => !is_namespaced || is_dns_label(text),
             };
             if !text.is_empty() && !is_valid {
                 self.refuse(Fault::Value, &path(key), "is not a valid name", Some(NAME_HINT.into()));
@@ -59,9 +63,9 @@ impl Run<'_> {
         type Test = fn(&str) -> bool;
         let checks: [(&[_], Test, _); 4] = [
             (&["apiVersion"], |text| !text.is_empty() && text.matches('/').count() < 2, "write it as GROUP/VERSION"),
-            (&["kind"], |text| is_dns_word(&text.to_lowercase()), "use letters and digits"),
+            (&["kind"], |text| is_dns_label(&text.to_lowercase()), "use letters and digits"),
             (&["metadata", "name"], is_segment, "leave out `/` and `%`"),
-            (&["metadata", "namespace"], |text| text.is_empty() || is_dns_word(text), NAME_HINT),
+            (&["metadata", "namespace"], |text| text.is_empty() || is_dns_label(text), NAME_HINT),
         ];
         for (keys, is_valid, hint) in checks {
             if keys.iter().fold(object, |value, key| &value[key]).as_str().is_some_and(|text| !is_valid(text)) {

@@ -13,7 +13,9 @@ fn is_absent(value: &Value, schema: &Value) -> bool {
 impl Run<'_> {
     pub(super) fn normalise(&mut self, schema: &Value, value: &mut Value, path: &FieldPath, is_root: bool) {
         let is_open = schema[OPEN] == true;
-        match (&mut *value, schema["type"].text()) {
+        // Elsewhere the wrong type is the better message, but the types in a status are never checked.
+        let wanted = if path.0.first() == Some(&"status".into()) { "" } else { schema["type"].text() };
+        match (&mut *value, wanted) {
             (Value::Object(_), "object" | "") => self.normalise_object(schema, value, path, is_root),
             (Value::Array(items), "array" | "") if !is_open => {
                 let schema = &schema["items"];

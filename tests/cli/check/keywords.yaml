@@ -63,6 +63,7 @@ spec:
       - [invalid-value, {apiVersion: v1, kind: Thing, metadata: {labels: {a: "b c"}}}]
       - [invalid-value, {apiVersion: v1, kind: Thing, metadata: {name: a/b}}]
       - [invalid-value, {apiVersion: v1, kind: Thing, metadata: {namespace: Big}}]
+      - [invalid-value, {apiVersion: v1, kind: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA}]
       - [invalid-value, {apiVersion: a/b/c, kind: Thing}]
       - [invalid-value, {apiVersion: v1, kind: ""}]
   either:
@@ -112,6 +113,7 @@ spec:
 top:
   - [ok, {status: {ready: "not a boolean"}}]
   - [unknown-field, {status: {redy: true}}]
+  - [unknown-field, {status: [{ready: true}]}]
   - [unknown-field, {extra: 1}]
   - [ok, {metadata: {generateName: a-}}]
   - [ok, {metadata: {name: a.b-c, creationTimestamp: null, labels: {example.com/A_b: "", c: null}, annotations: {Example.com/a: "b c"}}}]
