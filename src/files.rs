@@ -87,7 +87,11 @@ pub(crate) struct Draft {
 impl Draft {
     /// Starts a file beside `path`, keeping a symbolic link and the mode of a file already there.
     pub fn new(path: &Path, readers: Readers) -> Result<Self, FileError> {
-        let destination = if path.is_symlink() && !is_device(path) { fs::canonicalize(path).at("follow", path)? } else { path.to_owned() };
+        let destination = if path.is_symlink() && !is_device(path) {
+            fs::canonicalize(path).at("follow", path)?
+        } else {
+            path.to_owned()
+        };
         let existing = fs::metadata(&destination).ok();
         match &existing {
             Some(existing) if existing.is_dir() => return Err(io::Error::other("it is a directory")).at("write", path),

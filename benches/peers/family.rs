@@ -26,7 +26,7 @@ pub struct Family {
     pub wan: Proxy,
 }
 
-fn crd(name: &str) -> serde_json::Value {
+pub fn crd(name: &str) -> serde_json::Value {
     let (group, schema) = (format!("{name}.example.com"), json!({"openAPIV3Schema": {"type": "object"}}));
     let spec = json!({"group": group, "names": {"kind": "Thing", "plural": "things"}, "scope": "Cluster", "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
     json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("things.{group}")}, "spec": spec})

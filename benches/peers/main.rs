@@ -11,7 +11,7 @@ mod transfers;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 9] = [
         ("lock", resolving::family),
         ("search", resolving::search),
         ("mirror", transfers::mirror),
@@ -20,6 +20,7 @@ fn main() {
         ("verify", transfers::verify),
         ("build", authoring::build),
         ("batch", authoring::batch),
+        ("lint", authoring::lint),
     ];
     println!("| Job | Command | Median | Peak memory | Time against xpkg's |\n|---|---|---|---|---|");
     groups

@@ -12,15 +12,19 @@ use crate::timing::{WAN, compare, remove};
 
 const LOCK: &str = "$XPKG lock --cache-dir cache";
 
+/// The Crossplane CLI always fetches Crossplane's own image, so it is given a tiny one at `org/core:v1.0.0`.
+pub fn publish_core_image(sandbox: &Sandbox, registry: &Registry) {
+    let mut layout = Layout::new(&sandbox.path("core"));
+    layout.add("r.test/org/core:v1.0.0", &Package::new("Provider", "core").holding(crate::family::crd("core")));
+    layout.save();
+    sandbox.xpkg(&format!("copy oci:core {}/org/core:v1.0.0", registry.host)).ok();
+}
+
 pub fn family() {
     let Family { sandbox, registry, wan } = need!(Family::publish(&Shape { shared: 1000, own: 1000, ..USUAL }));
     let mut contenders = vec![("xpkg lock", LOCK.to_owned())];
     if let Some(cli) = parts::crossplane_cli() {
-        // The CLI also fetches Crossplane's own image, so it is given a tiny one with no delay.
-        let mut layout = Layout::new(&sandbox.path("core"));
-        layout.add("r.test/org/core:v1.0.0", &Package::new("Provider", "core"));
-        layout.save();
-        sandbox.xpkg(&format!("copy oci:core {}/org/core:v1.0.0", registry.host)).ok();
+        publish_core_image(&sandbox, &registry);
         sandbox.write(
             "root.yaml",
             Package::new("Configuration", "root").needs(&format!("{}/org/platform", wan.host), ">=v1.0.0").stream(),

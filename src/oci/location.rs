@@ -38,7 +38,8 @@ impl FromStr for Location {
 
     fn from_str(text: &str) -> Result<Self, NameError> {
         let Some(rest) = text.strip_prefix("oci:") else {
-            let is_file = [".xpkg", ".tar", ".tar.gz", ".tgz"].iter().any(|extension| text.ends_with(extension)) || text.starts_with(['.', '/']);
+            let is_file = [".xpkg", ".tar", ".tar.gz", ".tgz"].iter().any(|extension| text.ends_with(extension))
+                || text.starts_with(['.', '/']);
             return if is_file { Ok(Self::File(text.into())) } else { text.parse().map(Self::Registry) };
         };
         // The colon of a drive letter belongs to the path.

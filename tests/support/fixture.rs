@@ -148,7 +148,9 @@ impl Layout {
     pub fn image(&self, architecture: &str, layers: &[Layer]) -> Value {
         let diff_ids: Vec<_> = layers.iter().map(|layer| &layer.diff_id).collect();
         // The Crossplane CLI finds a layer's role in the labels, and the controller in its annotations.
-        let roles = layers.iter().filter_map(|Layer { descriptor, .. }| Some((descriptor["digest"].as_str()?, descriptor["annotations"]["io.crossplane.xpkg"].as_str()?)));
+        let roles = layers.iter().filter_map(|Layer { descriptor, .. }| {
+            Some((descriptor["digest"].as_str()?, descriptor["annotations"]["io.crossplane.xpkg"].as_str()?))
+        });
         let settings = json!({"Labels": roles.map(|(digest, role)| (format!("io.crossplane.xpkg:{digest}"), role)).collect::<Value>()});
         let config = json!({"architecture": architecture, "os": "linux", "config": settings, "rootfs": {"type": "layers", "diff_ids": diff_ids}});
         let config = self.blob(&format!("{OCI}.config.v1+json"), config.to_string().as_bytes());
