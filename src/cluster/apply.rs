@@ -18,7 +18,7 @@ use super::plan::{Plan, Work};
 use super::preflight::home_of;
 use super::spec::Stage;
 use super::types::objects_of;
-use super::{Action, Error, Options, PackageState, Progress, Result};
+use super::{Action, Error, Options, PackageState, Progress, Result, State};
 use crate::diagnostic::{Excerpt, counted};
 use crate::project::Pin;
 
@@ -245,7 +245,10 @@ impl<'a> Applier<'a> {
 
     /// A revision is healthy once its XRDs and MRDs exist, before their CRDs do and even if those are refused.
     async fn wait_for_types(&self) -> Result<()> {
-        let moved = self.work.unsettled().filter_map(|member| self.watch.live.package(&member.key));
+        let work = self.work;
+        let is_resumed = work.observed.history.latest().is_some_and(|release| release.state != State::Deployed);
+        let moved: Vec<_> = if is_resumed { work.desired.members.iter().collect() } else { work.unsettled().collect() };
+        let moved = moved.into_iter().filter_map(|member| self.watch.live.package(&member.key));
         let running = moved.filter(|found| !self.options.no_wait && found.health() == Health::Healthy);
         let references = running.flat_map(|found| objects_of(found).iter().map(move |reference| (found, reference)));
         let wait = async |(package, reference): (Installed<'_>, &Value)| {

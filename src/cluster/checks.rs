@@ -98,6 +98,14 @@ impl<'a> Checker<'a> {
         let live = &work.observed.live;
         let dialect = live.crossplane.assumed().map(|version| version.dialect()).unwrap_or_default();
         let is_moving = work.installed(member).is_some_and(|found| !found.runs(locked.digest));
+        // A package that moves to another repository in place is lost to those who name the old one.
+        let former = work.installed(member).and_then(Installed::repository).filter(|old| *old != locked.package);
+        let names_former =
+            |found: &Installed<'_>| found.edges().iter().any(|edge| Some(&edge.package) == former.as_ref());
+        let dependants: Vec<_> = self.bystanders().filter(names_former).map(|found| found.key().to_string()).collect();
+        if !dependants.is_empty() {
+            self.refusals.push(Refusal::Needed { key: member.key.clone(), dependants });
+        }
         for dependant in self.bystanders() {
             let Some(edge) = dependant.edges().into_iter().find(|edge| edge.package == locked.package) else {
                 continue;

@@ -215,11 +215,13 @@ fn a_failed_check_changes_nothing() {
 
     // What no check foresaw is reported in Crossplane's words, without waiting for the timeout.
     project("v1.3.0", "");
-    cluster
-        .xpkg("install --atomic")
-        .exits(3)
-        .says("Provider `acme-provider-storage` failed")
-        .says("tapes.cloud.example.org");
+    for _ in 0..2 {
+        cluster
+            .xpkg("install")
+            .exits(3)
+            .says("Provider `acme-provider-storage` failed")
+            .says("tapes.cloud.example.org");
+    }
 
     project(
         "v1.2.0",
@@ -251,4 +253,58 @@ fn a_failed_check_changes_nothing() {
     cluster.xpkg("uninstall").ok();
     assert!(cluster.api.list(&format!("{BETA}/deploymentruntimeconfigs?labelSelector=xpkg/project")).is_empty());
     assert!(cluster.names().contains(&"acme-provider-storage".into()));
+}
+
+#[test]
+fn projects_share_a_cluster() {
+    let cluster = need!(Cluster::start());
+    let ([family, first, _], _) = (publish(&cluster, "v1.0.0"), publish(&cluster, "v1.1.0"));
+    let host = &cluster.registry.host;
+    let base = |package: &str| cluster.project(&format!("name: base\npackages: [{{{package}}}]"));
+    base("package: '@provider-family-cloud', version: v1.0.0");
+    cluster.xpkg("install").ok();
+
+    cluster.project("name: team\npackages: [{package: '@provider-storage', version: v1.1.0}]");
+    cluster.xpkg("install").exits(1).says("belongs to the project `base`");
+    std::fs::remove_file(cluster.path("xpkg.lock")).unwrap();
+    cluster.project("name: team\npackages: [{package: '@provider-storage', version: v1.0.0}]");
+    cluster.xpkg("install").ok();
+    assert_eq!(cluster.package(FAMILY)["metadata"]["labels"]["xpkg/project"], "base");
+    // Crossplane's Lock knows of neither package, and the dependant is still seen.
+    cluster.xpkg("uninstall --project base").exits(1).says("needed by 1 dependant: Provider `acme-provider-storage`");
+
+    // One package from the command line follows the cluster's digest pins, and leaves the rest alone.
+    let before = cluster.package(STORAGE)["metadata"]["generation"].clone();
+    cluster.xpkg(&format!("install configuration {}:v1.0.0", cluster.repo("platform"))).ok();
+    let platform = cluster.package("configurations/acme-platform");
+    assert!(text(&platform["spec"]["package"]).contains("@sha256:") && platform["metadata"]["labels"].is_null());
+    assert_eq!(cluster.package(STORAGE)["metadata"]["generation"], before);
+    cluster.xpkg("uninstall").exits(1).says("Configuration `acme-platform`");
+    cluster.api.delete(&format!("{PKG}/configurations/acme-platform"));
+
+    // A rewrite that somebody else made decides where the cluster pulls, down to the last layer.
+    let spec =
+        json!({"matchImages": [{"prefix": cluster.repo("")}], "rewriteImage": {"prefix": format!("{host}/theirs/")}});
+    cluster.api.apply(&json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "ImageConfig", "metadata": {"name": "theirs"}, "spec": spec}));
+    cluster.xpkg(&format!("mirror --to {host}/acme={host}/theirs")).ok();
+    cluster.xpkg(&format!("install --mirror {host}/acme={host}/ours")).exits(1).says("`theirs` also rewrites");
+    cluster.publish([("provider-queue:v1.0.0", Package::at("provider-queue:v1.0.0"))]);
+    cluster.xpkg(&format!("copy {}:v1.0.0 {host}/theirs/provider-queue:v1.0.0", cluster.repo("provider-queue"))).ok();
+    std::fs::remove_dir_all(cluster.registry.storage("repositories/theirs/provider-queue/_layers")).unwrap();
+    cluster.project("name: queue\npackages: [{package: '@provider-queue', version: v1.0.0}]");
+    cluster.xpkg("install").exits(1).says(&format!("would pull `{host}/theirs/provider-queue")).says("lacks blob");
+    cluster.assert_runs(STORAGE, &first);
+    cluster.api.delete(&format!("{BETA}/imageconfigs/theirs"));
+
+    // A package moves to another repository in place, once nothing names the old one.
+    let moved = format!("{host}/moved/provider-family-cloud");
+    cluster.xpkg(&format!("copy {}:v1.0.0 {moved}:v1.0.0", cluster.repo("provider-family-cloud"))).ok();
+    base(&format!("package: '{moved}', version: v1.0.0, name: acme-provider-family-cloud"));
+    cluster.xpkg("install").exits(1).says("needed by 1 dependant");
+    cluster.xpkg("uninstall --project team").ok();
+    cluster.api.apply(&object("ProviderConfig", "default"));
+    cluster.xpkg("install").ok();
+    cluster.assert_runs(FAMILY, &family);
+    assert!(text(&cluster.package(FAMILY)["spec"]["package"]).starts_with(&moved));
+    assert!(!cluster.api.get(&format!("{TYPES}/providerconfigs/default")).is_null());
 }

@@ -6,7 +6,10 @@
 mod support;
 
 mod adoption;
+mod export;
 mod harness;
+mod journeys;
 mod lifecycle;
 mod packages;
 mod schemas;
+mod speed;

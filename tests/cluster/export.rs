@@ -1,0 +1,207 @@
+//! Export and import of files, which need no cluster and no registry.
+
+use serde_json::{Value, json};
+
+use crate::harness::api::{items, name, text};
+use crate::harness::documents;
+use crate::need;
+use crate::support::{Sandbox, parts, repository};
+
+const ACME: &str = "registry.example.com/acme";
+
+/// The test platform, locked. `more` is added to its `xpkg.yaml`.
+fn project(more: &str) -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox
+        .set("XPKG_OFFLINE", "true")
+        .set("XPKG_MIRROR", format!("oci:{}", repository("registry-fixtures/platform").display()));
+    sandbox.copy_in(&repository("testdata/project"), ".");
+    sandbox
+        .write("xpkg.yaml", format!("name: demo\npackages:\n- {{package: {ACME}/platform, version: v1.0.0}}\n{more}"));
+    sandbox.xpkg("lock").ok();
+    sandbox
+}
+
+fn position(objects: &[Value], suffix: &str) -> usize {
+    objects.iter().position(|object| name(object).ends_with(suffix)).unwrap()
+}
+
+#[test]
+fn yaml_pins_every_package_and_is_the_same_each_time() {
+    let sandbox = project("resources: [provider-config.yaml]");
+    let (stream, lock) = (sandbox.xpkg("export").ok().stdout, sandbox.xpkg("lock --json").ok().json());
+    assert_eq!(project("resources: [provider-config.yaml]").xpkg("export").ok().stdout, stream);
+    let objects = documents(&stream);
+    assert_eq!(objects.len(), items(&lock["packages"]).len() + 1);
+    for locked in items(&lock["packages"]) {
+        let reference =
+            format!("{}:{}@{}", text(&locked["package"]), text(&locked["version"]), text(&locked["digest"]));
+        let spec = json!({"package": reference, "skipDependencyResolution": true});
+        assert!(objects.iter().any(|object| object["kind"] == locked["kind"] && object["spec"] == spec), "{stream}");
+    }
+    assert_eq!(objects.last().unwrap()["kind"], "ProviderConfig");
+
+    sandbox.write("provider-config.yaml", "---\n# A comment\nkind: ProviderConfig\n");
+    sandbox.xpkg("export").exits(2).says("provider-config.yaml:3").says("`apiVersion`");
+    sandbox.write("xpkg.yaml", sandbox.read("xpkg.yaml").replace("v1.0.0", "v2.0.0"));
+    sandbox.xpkg("export").exits(1).says("is stale");
+}
+
+#[test]
+fn a_tag_pin_names_the_mirror_itself() {
+    let sandbox =
+        project("pin: tag\nmirrors: [{from: registry.example.com, to: mirror.example.com/xp, pullSecret: login}]");
+    let objects = documents(&sandbox.xpkg("export").ok().stdout);
+    let config =
+        |prefix: &str| &objects.iter().find(|it| it["spec"]["matchImages"][0]["prefix"] == prefix).unwrap()["spec"];
+    let pin = config(&format!("{ACME}/platform:v1.0.0"));
+    assert!(text(&pin["rewriteImage"]["prefix"]).starts_with("mirror.example.com/xp/acme/platform:v1.0.0@sha256:"));
+    assert_eq!(config("registry.example.com/")["rewriteImage"]["prefix"], "mirror.example.com/xp/");
+    assert_eq!(config("mirror.example.com/xp/")["registry"]["authentication"]["pullSecretRef"]["name"], "login");
+    assert!(position(&objects, "provider-family-acme") < position(&objects, "acme-platform"));
+    sandbox
+        .xpkg("export --mirror other.example.com")
+        .ok()
+        .says("other.example.com/registry.example.com/")
+        .never_says("mirror.example.com");
+}
+
+#[test]
+fn argocd_gets_waves_and_prunes_nothing() {
+    let objects =
+        documents(&project("pin: tag\nresources: [provider-config.yaml]").xpkg("export --format argocd").ok().stdout);
+    let annotation =
+        |index: usize, key: &str| text(&objects[index]["metadata"]["annotations"][format!("argocd.argoproj.io/{key}")]);
+    let order = [
+        0,
+        position(&objects, "provider-family-acme"),
+        position(&objects, "acme-platform"),
+        position(&objects, "default"),
+    ];
+    assert!(
+        order
+            .map(|index| annotation(index, "sync-wave").parse::<u32>().unwrap())
+            .is_sorted_by(|left, right| left < right)
+    );
+    assert!((0..objects.len()).all(|index| annotation(index, "sync-options").contains("Prune=false")));
+}
+
+#[test]
+fn flux_gets_a_chain_of_kustomizations() {
+    let sandbox = project("pin: tag\nresources: [provider-config.yaml]");
+    sandbox.xpkg("export --format flux -o clusters/dev").ok();
+    sandbox.xpkg("export --format flux").ok().says("# Source: resources/objects.yaml");
+    let kubectl = need!(parts::program("kubectl"));
+    let build = |path: &str| documents(&sandbox.run(&kubectl, &format!("kustomize {path}")).ok().stdout);
+    let (chain, mut count) = (documents(&sandbox.read("clusters/dev/sync.yaml")), 0);
+    assert_eq!(build("clusters/dev").len(), chain.len());
+    for (index, link) in chain.iter().enumerate() {
+        let (spec, objects) = (&link["spec"], build(text(&link["spec"]["path"])));
+        assert_eq!(spec["prune"], false);
+        assert_eq!(spec["dependsOn"][0]["name"].as_str(), index.checked_sub(1).map(|before| name(&chain[before])));
+        assert_eq!(
+            items(&spec["healthChecks"]).len(),
+            objects.iter().filter(|it| it["spec"]["package"].is_string()).count()
+        );
+        count += objects.len();
+    }
+    assert_eq!(count, documents(&sandbox.xpkg("export").ok().stdout).len());
+}
+
+#[test]
+fn helm_values_hold_the_closure_or_say_what_they_cannot() {
+    let sandbox = project("pin: tag");
+    sandbox.xpkg("export --format helm-values -o chart").ok().says("digests are not enforced");
+    let values = documents(&sandbox.read("chart/values.yaml")).remove(0);
+    assert!(items(&values["configuration"]["packages"]).contains(&json!(format!("{ACME}/platform:v1.0.0"))));
+    let lock = sandbox.xpkg("lock --json").ok().json();
+    assert_eq!(sandbox.xpkg("import chart/values.yaml -f chart --json").ok().json()["packages"], lock["packages"]);
+    assert_eq!(
+        items(&documents(&sandbox.read("chart/xpkg.yaml"))[0]["packages"]).len(),
+        items(&lock["packages"]).len()
+    );
+
+    let named =
+        format!("- {{package: {ACME}/provider-family-acme, version: '*', name: family, revisionHistoryLimit: 2}}");
+    let run = project(&format!("{named}\nmirrors: [{{to: mirror.example.com}}]\nresources: [provider-config.yaml]"))
+        .xpkg("export --format helm-values")
+        .exits(1);
+    assert_eq!(run.stdout, "");
+    ["digest pins", "mirrors", "resources", "the name of", "the options of"]
+        .iter()
+        .fold(run, |run, what| run.says(&format!("cannot express {what}")));
+}
+
+#[test]
+fn a_k3d_file_survives_variable_expansion() {
+    let sandbox = project("resources: [script.yaml]");
+    let data = json!({"run": "echo $HOME ${PATH} $$\n  \"naïve\" \\$x\u{2028}"});
+    sandbox.write(
+        "script.yaml",
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "script"}, "data": data})
+            .to_string()
+            .replace('\u{2028}', "\\u2028"),
+    );
+    sandbox.xpkg("export --format k3d").exits(1).says("--crossplane-version");
+    let config =
+        documents(&sandbox.xpkg("export --format k3d --crossplane-version v2.3.4").ok().never_says("$").stdout)
+            .remove(0);
+    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(keys(&config), ["apiVersion", "kind", "metadata", "servers", "files"]);
+    assert!(items(&config["files"]).iter().all(|file| keys(file) == ["destination", "nodeFilters", "source"]));
+    let objects: Vec<_> = items(&config["files"]).iter().flat_map(|file| documents(text(&file["source"]))).collect();
+    assert_eq!(objects[position(&objects, "script")]["data"], data);
+    assert!(objects.iter().all(|object| object["metadata"]["labels"]["objectset.rio.cattle.io/prune"] == "false"));
+}
+
+#[test]
+fn verification_is_refused_where_the_cluster_would_reject_our_signatures() {
+    let mut sandbox = project("");
+    sandbox.xpkg("export --verification").exits(1).says("asks for no signature");
+    sandbox.xpkg("keygen").ok();
+    sandbox.xpkg("mirror --to oci:signed").ok();
+    sandbox.set("XPKG_MIRROR", "oci:signed");
+    sandbox.write("xpkg.yaml", format!("{}trust: [{{prefix: {ACME}, key: cosign.pub}}]", sandbox.read("xpkg.yaml")));
+    sandbox.xpkg("export").exits(1).says("no signature");
+    for locked in items(&documents(&sandbox.read("xpkg.lock"))[0]["packages"]) {
+        sandbox
+            .xpkg(&format!(
+                "sign oci:signed:{}:{} --key cosign.key",
+                text(&locked["package"]),
+                text(&locked["version"])
+            ))
+            .ok();
+    }
+    sandbox.xpkg("export").ok();
+    sandbox.xpkg("export --verification").exits(1).says("transparency log");
+}
+
+#[test]
+fn manifests_are_imported_with_their_names_options_and_mirrors() {
+    let sandbox = project("");
+    let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "pkg.crossplane.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let family = json!({"package": format!("{ACME}/provider-family-acme:v1.0.0"), "runtimeConfigRef": {"name": "irsa"}, "revisionHistoryLimit": 1});
+    let rewrite = json!({"matchImages": [{"prefix": "registry.example.com"}], "rewriteImage": {"prefix": "mirror.example.com/xp"}});
+    let manifests = [
+        object("Provider", "family", family),
+        object("ImageConfig", "mirror", rewrite),
+        object("DeploymentRuntimeConfig", "irsa", json!({})),
+    ];
+    sandbox.write("old/all.yaml", json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string());
+    sandbox.xpkg("import old/all.yaml -f old").ok().says("DeploymentRuntimeConfig `irsa`");
+    insta::assert_snapshot!(sandbox.read("old/xpkg.yaml"), @"
+    name: default
+    pin: tag
+    packages:
+      - package: registry.example.com/acme/provider-family-acme
+        version: v1.0.0
+        name: family
+        runtimeConfigRef:
+          name: irsa
+    mirrors:
+      - from: registry.example.com
+        to: mirror.example.com/xp
+    ");
+    sandbox.xpkg("lock --check -f old").ok();
+    sandbox.xpkg("import provider-config.yaml --force").exits(2).says("no package was found");
+}

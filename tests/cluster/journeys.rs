@@ -1,0 +1,201 @@
+//! The journeys of the docs, with real packages and a placeholder for each dependency.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use xpkg::cluster::{Spec, export};
+use xpkg::project::{Locked, Project};
+use xpkg::sign::Verdict;
+
+use crate::harness::api::{CRDS, DEPLOYMENTS, items, name, text};
+use crate::harness::{Cluster, documents, eventually, holds};
+use crate::need;
+use crate::packages::{crd, crd_in, platform};
+use crate::support::fixture::{Layout, Package};
+use crate::support::{parts, repository};
+
+const UPBOUND: &str = "xpkg.upbound.io/upbound";
+
+/// Starts the layout `upstream`, which stands in for the public registries.
+fn upstream(cluster: &Cluster, corpus: &Path, filter: impl Fn(&str) -> bool) -> Layout {
+    let mut layout = Layout::new(&cluster.path("upstream"));
+    let graph = serde_json::from_slice(&std::fs::read(corpus.join("graph.json")).unwrap()).unwrap();
+    layout.add_graph(&graph, |name, _| filter(name));
+    layout.save();
+    layout
+}
+
+/// Locks against `upstream`, and fills the cluster's registry from it.
+fn lock_and_mirror(cluster: &Cluster, project: &str) -> Value {
+    let mirrors = format!("mirrors: [{{to: '{}'}}]", cluster.registry.host);
+    cluster.write("xpkg.yaml", format!("crossplane: {}\n{mirrors}\n{project}", cluster.version));
+    let lock = cluster.xpkg("lock --mirror oci:upstream --json").ok().json();
+    cluster.xpkg("mirror --mirror oci:upstream").ok();
+    lock
+}
+
+fn build_and_push(cluster: &Cluster, corpus: &Path, directory: &str, flags: &str, reference: &str) {
+    cluster.copy_in(&corpus.join("packages").join(directory), directory);
+    let root = if cluster.path(directory).join("package").is_dir() { "/package" } else { "" };
+    cluster.xpkg(&format!("build -f {directory}{root} -e {directory}/examples {flags} -o built.xpkg")).ok();
+    cluster.xpkg(&format!("push oci:upstream:{reference} -f built.xpkg")).ok();
+}
+
+/// The layout `testdata/runtime` holds one placeholder image.
+fn runtime() -> String {
+    format!("--embed-runtime-image oci:{}", repository("testdata/runtime").display())
+}
+
+#[test]
+fn a_k3d_file_bootstraps_the_gcp_reference_platform() {
+    let (corpus, cluster) = (need!(parts::corpus()), need!(Cluster::start()));
+    let mut layout = upstream(&cluster, &corpus, |name| !name.ends_with("platform-ref-gcp"));
+    // What provider-cloudinit names as its runtime image, on the registry that 1.20 assumes.
+    layout.add("xpkg.crossplane.io/crossplane/provider-cloudinit-controller:VERSION", &Package::at("runtime:v1"));
+    layout.save();
+    build_and_push(&cluster, &corpus, "platform-ref-gcp-v0.9.0", "", &format!("{UPBOUND}/platform-ref-gcp:v0.9.0"));
+    let roots = format!(
+        "packages:\n- {{package: {UPBOUND}/platform-ref-gcp, version: v0.9.0}}\n- {{package: {UPBOUND}/provider-gcp-gke, version: v1.0.2}}\n"
+    );
+    let lock = lock_and_mirror(&cluster, &roots);
+    assert_eq!(items(&lock["packages"]).len(), 18);
+
+    cluster.xpkg("export --format k3d -o out").ok();
+    let config = documents(&cluster.read("out/k3d.yaml")).remove(0);
+    let manifests: Vec<_> = items(&config["files"]).iter().flat_map(|file| documents(text(&file["source"]))).collect();
+    assert_eq!(manifests[0]["spec"]["version"], cluster.version[1..]);
+    // The HelmChart is for k3s, and the harness has already done what it would.
+    manifests[1..].iter().for_each(|object| _ = cluster.api.apply(object));
+    eventually("every package is healthy", || cluster.xpkg("status -f xpkg.yaml").code == 0);
+    assert_eq!(cluster.names().len(), 18);
+    eventually("the platform's API is served", || {
+        holds(&cluster.api.get(&format!("{CRDS}/xclusters.gcp.platformref.upbound.io")), "Established")
+    });
+    cluster.xpkg("install").ok().says("nothing to change");
+
+    // The file can be imported again, and so can the cluster.
+    for source in ["out/k3d.yaml", ""] {
+        std::fs::create_dir_all(cluster.path("again")).unwrap();
+        let again = cluster.xpkg(&format!("import {source} -f again --force --json")).ok().json();
+        assert_eq!(again["packages"], lock["packages"]);
+        cluster.xpkg("install -f again --dry-run").ok().never_says("Provider `").never_says("Configuration `");
+    }
+
+    let [provider, function] = ["provider-cloudinit", "function-go-templating"].map(|name| {
+        let package = format!("xpkg.upbound.io/contrib/{name}");
+        build_and_push(&cluster, &corpus, name, &runtime(), &format!("{package}:v0.1.0"));
+        format!("- {{package: {package}, version: v0.1.0}}\n")
+    });
+    let lock = lock_and_mirror(&cluster, &format!("{roots}{provider}{function}"));
+    cluster.xpkg("install").ok();
+    for package in items(&lock["packages"]) {
+        let name = text(&package["package"]).split_once('/').unwrap().1.replace('/', "-");
+        cluster.assert_runs(&format!("{}s/{name}", text(&package["kind"]).to_lowercase()), text(&package["digest"]));
+    }
+    assert!(holds(&cluster.api.get(&format!("{CRDS}/configs.cloudinit.crossplane.io")), "Established"));
+}
+
+#[test]
+fn rds_gets_its_family_its_role_and_its_provider_config() {
+    let (corpus, cluster) = (need!(parts::corpus()), need!(Cluster::start()));
+    let files = ["aws.upbound.io_providerconfigs.yaml", "rds.aws.upbound.io_instances.yaml"];
+    let paths = files.map(|file| format!("provider-aws/package/crds/{file}"));
+    cluster.run("tar", &format!("xf {} {}", corpus.join("provider-aws.tar.xz").display(), paths.join(" "))).ok();
+    let [provider_config, instance] = paths.map(|path| documents(&cluster.read(&path)).remove(0));
+    let (family, rds) = (format!("{UPBOUND}/provider-family-aws"), format!("{UPBOUND}/provider-aws-rds"));
+    let mut layout = upstream(&cluster, &corpus, |name| name == family || name == rds);
+    let at = |repository: &str| format!("{repository}:v1.9.1");
+    let digests = [
+        layout.add(&at(&family), &Package::at(&at(&family)).holding(provider_config)),
+        layout.add(&at(&rds), &Package::at(&at(&rds)).needs(&family, ">= 0.0.0").holding(instance)),
+    ];
+    layout.save();
+
+    let role = json!({"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/crossplane-rds"});
+    let template = json!({"metadata": {"name": "provider-aws-rds", "annotations": role}});
+    let irsa = json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "DeploymentRuntimeConfig", "metadata": {"name": "irsa"}, "spec": {"serviceAccountTemplate": template}});
+    cluster.write("irsa.yaml", irsa.to_string());
+    let login = json!({"apiVersion": "aws.upbound.io/v1beta1", "kind": "ProviderConfig", "metadata": {"name": "default"}, "spec": {"credentials": {"source": "IRSA"}}});
+    cluster.write("provider-config.yaml", login.to_string());
+    let package =
+        format!("{{package: {rds}, version: v1.9.1, name: provider-aws-rds, runtimeConfigRef: {{name: irsa}}}}");
+    // Tag pins through a mirror are the longest way round, and the resources are listed in the wrong order.
+    lock_and_mirror(
+        &cluster,
+        &format!("pin: tag\npackages: [{package}]\nresources: [provider-config.yaml, irsa.yaml]"),
+    );
+
+    let log = cluster.xpkg("install").ok().never_says("cannot get referenced").stderr;
+    assert!(log.find("Applied DeploymentRuntimeConfig").unwrap() < log.find("Healthy").unwrap(), "{log}");
+    cluster.assert_runs("providers/upbound-provider-family-aws", &digests[0]);
+    cluster.assert_runs("providers/provider-aws-rds", &digests[1]);
+    assert_eq!(cluster.lock_entries(), ["provider-aws-rds:v1.9.1", "provider-family-aws:v1.9.1"]);
+    assert_eq!(cluster.api.get("/apis/aws.upbound.io/v1beta1/providerconfigs/default")["spec"], login["spec"]);
+    let deployments = cluster.api.list(DEPLOYMENTS);
+    let pod =
+        &deployments.iter().find(|it| name(it).starts_with("provider-aws-rds-")).unwrap()["spec"]["template"]["spec"];
+    assert_eq!(pod["serviceAccountName"], "provider-aws-rds");
+    let image = text(&pod["containers"][0]["image"]);
+    assert!(image.starts_with(&format!("{}/{rds}", cluster.registry.host)) && image.ends_with(&digests[1]), "{image}");
+
+    assert_accepts_verification(&cluster, &rds);
+
+    let owners =
+        || cluster.api.get(&format!("{CRDS}/instances.rds.aws.upbound.io"))["metadata"]["managedFields"].to_string();
+    cluster.xpkg("install --apis-only").ok().says("left alone 2 CRDs that Crossplane controls");
+    assert!(owners().contains("manager") && !owners().contains("xpkg"));
+}
+
+/// No signature made offline has a log entry, so the verdicts are made up, and the API server judges the objects.
+fn assert_accepts_verification(cluster: &Cluster, package: &str) {
+    cluster.xpkg("keygen").ok();
+    let rules = format!(
+        "[{{prefix: {package}, key: cosign.pub}}, {{prefix: {UPBOUND}, issuer: 'https://id.example', subjectRegExp: '^ci@'}}]"
+    );
+    cluster.write("signed.yaml", format!("{}\ntrust: {rules}", cluster.read("xpkg.yaml")));
+    let project = Project::load(&cluster.path("signed.yaml"), None).unwrap();
+    let lock = project.fresh_lock().unwrap();
+    let accepted = |locked: &Locked| Verdict {
+        package: locked.reference(),
+        signer: String::new(),
+        formats: Vec::new(),
+        cluster_accepts: true,
+    };
+    let verdicts: Vec<_> = lock.packages().iter().map(accepted).collect();
+    let spec = Spec::new(&project, lock, &Default::default()).unwrap();
+    let stored: Vec<_> = export::verification(&spec, &project.trust, &verdicts)
+        .unwrap()
+        .iter()
+        .map(|it| cluster.api.apply(it))
+        .collect();
+    let [secret, keyless, keyed] = &stored[..] else { panic!("{stored:?}") };
+    let authority = |config: &Value| config["spec"]["verification"]["cosign"]["authorities"][0].clone();
+    assert_eq!(authority(keyed)["key"]["secretRef"]["name"], name(secret));
+    assert_eq!(keyed["spec"]["matchImages"][0]["prefix"], format!("{}/{package}:", cluster.registry.host));
+    assert_eq!(
+        authority(keyless)["keyless"]["identities"],
+        json!([{"issuer": "https://id.example", "subjectRegExp": "^ci@"}])
+    );
+}
+
+#[test]
+fn apis_alone_need_no_crossplane() {
+    let cluster = need!(Cluster::bare());
+    let mut converted = crd_in("other.example.org", "Queue", &["v1", "v2"]);
+    converted["spec"]["conversion"] = json!({"strategy": "Webhook"});
+    cluster.publish([
+        ("provider-storage:v1.0.0", Package::at("provider-storage:v1.0.0").holding(crd("Bucket")).holding(converted)),
+        ("platform:v1.0.0", platform(&cluster, "v1.0.0")),
+    ]);
+    cluster.project("packages: [{package: '@platform', version: v1.0.0}]");
+    cluster.xpkg("install").exits(3).says("Crossplane is not installed").says("helm install").says("--apis-only");
+    cluster.xpkg("install --context elsewhere").exits(2).says("elsewhere");
+    cluster.xpkg("install --apis-only --dry-run").ok().says("3 CRDs");
+    assert!(cluster.api.list(CRDS).is_empty());
+
+    cluster.xpkg("install --apis-only").ok().says("xapps.platform.example.org");
+    let app = |spec: Value| json!({"apiVersion": "platform.example.org/v1", "kind": "XApp", "metadata": {"name": "web"}, "spec": spec});
+    cluster.api.apply(&app(json!({"size": 2, "compositionRef": {"name": "small"}})));
+    assert!(cluster.api.try_apply(&app(json!({"size": "large"}))).unwrap_err().contains("spec.size"));
+    cluster.api.apply(&json!({"apiVersion": "other.example.org/v1", "kind": "Queue", "metadata": {"name": "jobs"}}));
+}
