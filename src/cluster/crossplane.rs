@@ -18,6 +18,8 @@ pub(super) struct Crossplane {
     pub version: Option<Target>,
     pub is_v1: bool,
     pub namespace: String,
+    /// Whether something other than Crossplane runs the packages' containers.
+    pub has_external_runtime: bool,
     /// The references that the init container applies each time that the pod starts.
     pub chart_packages: Vec<String>,
 }
@@ -60,6 +62,7 @@ impl Crossplane {
             is_v1: version.as_ref().map_or(!is_v2, Target::is_v1),
             version,
             namespace: cluster.namespace.as_deref().or(detected).unwrap_or(DEFAULT_NAMESPACE).into(),
+            has_external_runtime: core.is_some_and(has_external_runtime),
             chart_packages: core.map(chart_packages).unwrap_or_default(),
         }))
     }
@@ -105,6 +108,14 @@ fn version_of(deployment: &Value) -> Option<Target> {
     tag.filter(is_version).or(deployment.label("app.kubernetes.io/version"))?.parse().ok()
 }
 
+fn has_external_runtime(deployment: &Value) -> bool {
+    let variables = deployment.list_at("/spec/template/spec/containers/0/env").iter().map(|it| it.text_at("/value"));
+    arguments(deployment, "containers")
+        .into_iter()
+        .chain(variables)
+        .any(|text| text.rsplit('=').next() == Some("External"))
+}
+
 fn chart_packages(deployment: &Value) -> Vec<String> {
     let arguments = arguments(deployment, "initContainers");
     let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
@@ -113,4 +124,32 @@ fn chart_packages(deployment: &Value) -> Vec<String> {
         packages.extend(words.next().map(String::from));
     }
     packages
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_image_tag_comes_before_the_chart_version() {
+        let version = |image: &str| {
+            let metadata = json!({"labels": {"app.kubernetes.io/version": "2.0.2"}});
+            let deployment =
+                json!({"metadata": metadata, "spec": {"template": {"spec": {"containers": [{"image": image}]}}}});
+            version_of(&deployment)
+        };
+        assert_eq!(version("r.test:5000/crossplane:v2.1.4"), "v2.1.4".parse().ok());
+        assert_eq!(version("r.test:5000/crossplane:stable"), "v2.0.2".parse().ok());
+    }
+
+    #[test]
+    fn an_unknown_version_passes_only_what_admits_its_whole_major() {
+        let admits = |is_v1, constraint: &str| {
+            Crossplane { is_v1, ..Crossplane::default() }.objection(&constraint.parse().unwrap()).is_none()
+        };
+        assert!(admits(false, ">=v1.14.0") && admits(true, ">=v1.14.0"));
+        assert!(!admits(false, ">=v2.1.0") && !admits(false, "^v1.14.0") && !admits(true, ">=v2.0.0"));
+    }
 }

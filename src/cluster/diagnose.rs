@@ -166,3 +166,26 @@ fn wrong_controllers(live: &Live, definitions: &[Value]) -> Vec<Problem> {
     };
     definitions.iter().filter_map(problem).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_active_revision_may_control_a_type() {
+        let revision =
+            |state| json!({"kind": "ProviderRevision", "metadata": {"uid": state}, "spec": {"desiredState": state}});
+        let live = Live { objects: vec![revision("Active"), revision("Inactive")], ..Live::default() };
+        let controlled_by = |uid| {
+            let owners = json!([{"kind": "Provider"}, {"kind": "ProviderRevision", "name": "p-1", "uid": uid, "controller": true}]);
+            let crd =
+                json!({"kind": "CustomResourceDefinition", "metadata": {"name": "a.b", "ownerReferences": owners}});
+            wrong_controllers(&live, &[crd]).pop()
+        };
+        assert!(controlled_by("Active").is_none());
+        assert!(controlled_by("gone").unwrap().message.ends_with("no longer exists"));
+        let Problem { message, fix } = controlled_by("Inactive").unwrap();
+        assert!(message.ends_with("`p-1`, which is inactive"), "{message}");
+        assert!(fix.contains(r#""path":"/metadata/ownerReferences/1/controller","value":false"#), "{fix}");
+    }
+}

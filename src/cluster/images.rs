@@ -98,3 +98,21 @@ pub(super) fn runtime_config(
     let metadata = json!({"name": name, "annotations": {BASE: base_name}});
     Some(json!({"apiVersion": CONFIGS, "kind": "DeploymentRuntimeConfig", "metadata": metadata, "spec": spec}))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runtime_copy_keeps_the_rest_and_yields_to_a_chosen_image() {
+        let base = |container| json!({"spec": {"deploymentTemplate": {"spec": {"template": {"spec": {"containers": [container]}}}}}});
+        let copy = |base: &Value, image| runtime_config("p", ("tuned", Some(base)), image, Some("login"));
+        let tuned = base(json!({"name": CONTAINER, "args": ["--debug"]}));
+        let first = copy(&tuned, "r.test/a:1").unwrap();
+        let containers = json!([{"name": CONTAINER, "args": ["--debug"], "image": "r.test/a:1"}]);
+        let pod = json!({"containers": containers, "imagePullSecrets": [{"name": "login"}]});
+        assert_eq!(first["spec"]["deploymentTemplate"]["spec"]["template"]["spec"], pod);
+        assert_ne!(first.name(), copy(&tuned, "r.test/a:2").unwrap().name());
+        assert_eq!(copy(&base(json!({"name": CONTAINER, "image": "mine"})), "r.test/a:1"), None);
+    }
+}

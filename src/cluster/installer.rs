@@ -19,6 +19,8 @@ use crate::sign::Verifier;
 use crate::version::Target;
 use crate::{Warning, resolve};
 
+const TIME_TO_UNDO: Duration = Duration::from_mins(5);
+
 /// How to change a cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -234,7 +236,9 @@ impl Installer<'_> {
             (outcome, _) => return outcome,
         };
         self.progress.note("Undoing", "the change, which failed");
-        match self.undo(&owner).await {
+        // A timeout that was too short for the change must not leave its undoing half done.
+        let options = Options { timeout: self.options.timeout.max(TIME_TO_UNDO), ..self.options.clone() };
+        match (Self { options, ..*self }).undo(&owner).await {
             Ok(()) => Err(Error::RolledBack { cause }),
             Err(reason) => Err(Error::NotRolledBack { cause, reason }),
         }

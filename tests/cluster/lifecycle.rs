@@ -75,11 +75,9 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
 
     // The old revision's health must not pass for the new one's, and --atomic puts the old one back.
     cluster.crash(Some(&second));
-    cluster
-        .xpkg("install --atomic --timeout 10s")
-        .exits(3)
-        .says("the container keeps crashing")
-        .says("was rolled back");
+    cluster.xpkg("install --timeout 1s").exits(3).says("timed out after 1s");
+    eventually("the new revision crashes", || cluster.xpkg("status").stdout.contains("keeps crashing"));
+    cluster.xpkg("install --atomic --timeout 1s").exits(3).says("the container keeps crashing").says("was rolled back");
     cluster.assert_runs(STORAGE, &first);
     assert!(!cluster.names().contains(&"acme-function-tags".into()));
 

@@ -49,7 +49,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
         assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(100));
     }
 }
 
@@ -65,7 +65,7 @@ impl Cluster {
         let (server, etcd, registry) = (parts::program("kube-apiserver")?, parts::program("etcd")?, Registry::start()?);
         let (mut sandbox, port) = (Sandbox::new(), free_port());
         let (api, kubeconfig) = (Api::new(port), sandbox.path("../kubeconfig"));
-        sandbox.set("KUBECONFIG", &kubeconfig).set("XPKG_TIMEOUT", "1m").set("NO_PROXY", "127.0.0.1");
+        sandbox.set("KUBECONFIG", &kubeconfig).set("XPKG_TIMEOUT", "2m").set("NO_PROXY", "127.0.0.1");
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -135,7 +135,7 @@ impl Cluster {
         self.threads.push(thread::spawn(move || {
             while !stopping.load(Ordering::Relaxed) {
                 pass(&api);
-                thread::sleep(Duration::from_millis(60));
+                thread::sleep(Duration::from_millis(120));
             }
         }));
     }
@@ -229,6 +229,8 @@ impl Cluster {
         assert!(name(&revision).ends_with(&digest["sha256:".len()..][..12]), "{}", package["status"]);
         assert_eq!(revision["spec"]["desiredState"], "Active");
         assert!(holds(&revision, if self.is_v1() { "Healthy" } else { "RevisionHealthy" }), "{}", revision["status"]);
+        let deployment = self.api.get(&format!("{DEPLOYMENTS}/{}", name(&revision)));
+        assert!(kind == "configuration" || holds(&deployment, "Available"), "{path} is not running");
     }
 
     /// Changes whenever anything that xpkg writes does.

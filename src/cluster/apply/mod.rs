@@ -3,6 +3,8 @@
 //! Configs come before the packages that use them, leaves before their parents, and removals after
 //! everything else. Each wait is on a watch, so no step sleeps past the event that it needs.
 
+mod confirm;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -17,8 +19,7 @@ use super::object::{Key, Object};
 use super::plan::{Plan, Work};
 use super::preflight::home_of;
 use super::spec::Stage;
-use super::types::objects_of;
-use super::{Action, Error, Options, PackageState, Progress, Result, State};
+use super::{Action, Error, Options, PackageState, Progress, Result};
 use crate::diagnostic::{Excerpt, counted};
 use crate::project::Pin;
 
@@ -71,7 +72,7 @@ impl<'a> Applier<'a> {
         applier.write(work.desired.configs.iter().filter(|config| applier.changes(&config.key())).collect()).await?;
         applier.delete_configs(mirrors).await?;
         applier.write_packages().await?;
-        applier.wait_for_types().await?;
+        applier.confirm().await?;
         applier.write_resources(Stage::AfterPackages).await?;
         applier.remove_resources(Stage::AfterPackages).await?;
         applier.remove_packages().await?;
@@ -243,35 +244,6 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    /// A revision is healthy once its XRDs and MRDs exist, before their CRDs do and even if those are refused.
-    async fn wait_for_types(&self) -> Result<()> {
-        let work = self.work;
-        let is_resumed = work.observed.history.latest().is_some_and(|release| release.state != State::Deployed);
-        let moved: Vec<_> = if is_resumed { work.desired.members.iter().collect() } else { work.unsettled().collect() };
-        let moved = moved.into_iter().filter_map(|member| self.watch.live.package(&member.key));
-        let running = moved.filter(|found| !self.options.no_wait && found.health() == Health::Healthy);
-        let references = running.flat_map(|found| objects_of(found).iter().map(move |reference| (found, reference)));
-        let wait = async |(package, reference): (Installed<'_>, &Value)| {
-            let (kind, began) = (reference.text_at("/kind"), Instant::now());
-            let home = Collection::of(reference.text_at("/apiVersion"), kind);
-            while let Some(definition) = self.cluster.get(&home, reference.text_at("/name")).await? {
-                let Some(message) = unestablished(&definition) else { break };
-                if FATAL.iter().any(|fatal| message.contains(fatal)) && began.elapsed() >= GRACE {
-                    return Err(Error::Failed {
-                        key: package.key(),
-                        message: format!("{}: {message}", definition.key()),
-                    });
-                }
-                self.pause(vec![format!("{}: {}", definition.key(), Excerpt(message))]).await?;
-            }
-            Ok(())
-        };
-        let is_indirect = |(_, it): &(_, &Value)| {
-            it["kind"] == "CompositeResourceDefinition" || it["kind"] == "ManagedResourceDefinition"
-        };
-        all(references.filter(is_indirect).map(wait)).await.map(drop)
-    }
-
     async fn activate(&mut self, unwritten: &[(&Member, &Value)]) -> Result<()> {
         let is_written = |member: &&Member| !unwritten.iter().any(|(other, _)| other.key == member.key);
         let members = self.work.desired.managed().map(|(member, _)| member).filter(is_written);
@@ -387,20 +359,4 @@ impl<'a> Applier<'a> {
         }
         Ok(())
     }
-}
-
-/// Why an XRD or an active MRD has no usable CRD yet.
-fn unestablished(definition: &Value) -> Option<&str> {
-    let generation = &definition["metadata"]["generation"];
-    let is_fresh = |condition: &&Value| condition.get("observedGeneration").is_none_or(|seen| seen == generation);
-    let needed = [
-        ("Established", definition["spec"]["state"] != "Inactive"),
-        ("Offered", definition["spec"]["claimNames"].is_object()),
-    ];
-    needed.into_iter().filter(|(_, is_needed)| *is_needed).find_map(|(name, _)| {
-        match definition.condition(name).filter(is_fresh) {
-            Some(condition) if condition["status"] == "True" => None,
-            condition => Some(condition.and_then(|it| it["message"].as_str()).unwrap_or("its CRD is not established")),
-        }
-    })
 }

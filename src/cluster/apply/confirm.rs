@@ -1,0 +1,96 @@
+//! Waits for what a revision's health does not vouch for.
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Applier, FATAL, GRACE};
+use crate::cluster::api::{Collection, Detail, all};
+use crate::cluster::live::Installed;
+use crate::cluster::object::Object;
+use crate::cluster::types::objects_of;
+use crate::cluster::{Error, Health, Result, State};
+use crate::diagnostic::Excerpt;
+use crate::package::Kind;
+
+impl Applier<'_> {
+    pub(super) async fn confirm(&self) -> Result<()> {
+        let work = self.work;
+        let is_resumed = work.observed.history.latest().is_some_and(|release| release.state != State::Deployed);
+        let moved: Vec<_> = if is_resumed { work.desired.members.iter().collect() } else { work.unsettled().collect() };
+        let moved = moved.into_iter().filter_map(|member| self.watch.live.package(&member.key));
+        let running: Vec<_> =
+            moved.filter(|found| !self.options.no_wait && found.health() == Health::Healthy).collect();
+        if work.observed.live.crossplane.is_v1 {
+            let is_old = |revision: &&Value| work.observed.live.objects.iter().any(|old| old.uid() == revision.uid());
+            for (package, revision) in
+                running.iter().filter_map(|found| Some((*found, found.revision().filter(is_old)?)))
+            {
+                self.wait_for_return(package, revision).await?;
+            }
+        }
+        let references = running.iter().flat_map(|found| objects_of(*found).iter().map(move |it| (*found, it)));
+        let indirect = references
+            .filter(|(_, it)| it["kind"] == "CompositeResourceDefinition" || it["kind"] == "ManagedResourceDefinition");
+        all(indirect.map(|(package, reference)| self.wait_for_type(package, reference))).await.map(drop)
+    }
+
+    /// On 1.x an inactive revision is healthy too, and nothing tells that from its health once it is active again.
+    async fn wait_for_return(&self, package: Installed<'_>, revision: &Value) -> Result<()> {
+        let is_its = |object: &Value| object.controller().is_some_and(|owner| owner["uid"] == revision.uid());
+        let wait = async |reference: &Value| {
+            let home = Collection::of(reference.text_at("/apiVersion"), reference.text_at("/kind"));
+            while let Some(other) = self.cluster.get(&home, reference.text_at("/name")).await?.filter(|it| !is_its(it))
+            {
+                self.pause(vec![format!("{}: its revision does not control {}", package.key(), other.key())]).await?;
+            }
+            Ok(())
+        };
+        all(revision.list_at("/status/objectRefs").iter().map(wait)).await?;
+
+        let crossplane = &self.work.observed.live.crossplane;
+        let deployments = Collection::of("apps/v1", "Deployment").within(&crossplane.namespace);
+        if package.kind == Kind::Configuration || crossplane.has_external_runtime {
+            return Ok(());
+        }
+        loop {
+            let listed = self.cluster.list(&deployments, "", Detail::Whole).await?;
+            let message =
+                match listed.iter().find(|deployment| is_its(deployment)).and_then(|it| it.condition("Available")) {
+                    Some(condition) if condition["status"] == "True" => return Ok(()),
+                    Some(condition) => condition.text_at("/message"),
+                    None => "its Deployment has not started",
+                };
+            self.pause(vec![format!("{}: {}", package.key(), Excerpt(message))]).await?;
+        }
+    }
+
+    /// A revision is healthy once its XRDs and MRDs exist, before their CRDs do and even if those are refused.
+    async fn wait_for_type(&self, package: Installed<'_>, reference: &Value) -> Result<()> {
+        let (home, began) =
+            (Collection::of(reference.text_at("/apiVersion"), reference.text_at("/kind")), Instant::now());
+        while let Some(definition) = self.cluster.get(&home, reference.text_at("/name")).await? {
+            let Some(message) = unestablished(&definition) else { break };
+            if FATAL.iter().any(|fatal| message.contains(fatal)) && began.elapsed() >= GRACE {
+                return Err(Error::Failed { key: package.key(), message: format!("{}: {message}", definition.key()) });
+            }
+            self.pause(vec![format!("{}: {}", definition.key(), Excerpt(message))]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Why an XRD or an active MRD has no usable CRD yet.
+fn unestablished(definition: &Value) -> Option<&str> {
+    let generation = &definition["metadata"]["generation"];
+    let is_fresh = |condition: &&Value| condition.get("observedGeneration").is_none_or(|seen| seen == generation);
+    let needed = [
+        ("Established", definition["spec"]["state"] != "Inactive"),
+        ("Offered", definition["spec"]["claimNames"].is_object()),
+    ];
+    needed.into_iter().filter(|(_, is_needed)| *is_needed).find_map(|(name, _)| {
+        match definition.condition(name).filter(is_fresh) {
+            Some(condition) if condition["status"] == "True" => None,
+            condition => Some(condition.and_then(|it| it["message"].as_str()).unwrap_or("its CRD is not established")),
+        }
+    })
+}
