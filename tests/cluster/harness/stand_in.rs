@@ -216,7 +216,8 @@ impl Manager {
         let mut status = json!({});
         if outcome.is_ok() && !holds(revision, "RevisionHealthy") {
             let objects = stream[1..].iter().filter(|_| revision["kind"] != "FunctionRevision");
-            outcome = objects.clone().try_for_each(|object| self.establish(revision, object));
+            let pass = |query| objects.clone().try_for_each(|object| self.establish(revision, object, query));
+            outcome = pass("?dryRun=All").and_then(|()| pass(""));
             let reference = |it: &Value| json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": name(it)});
             status["objectRefs"] = if outcome.is_ok() {
                 objects.map(reference).collect()
@@ -287,7 +288,7 @@ impl Manager {
         if live.is_null() { Ok(()) } else { self.set(&live, "metadata", json!({"ownerReferences": owners})) }
     }
 
-    fn establish(&self, revision: &Value, object: &Value) -> Attempt {
+    fn establish(&self, revision: &Value, object: &Value, query: &str) -> Attempt {
         let (path, mut package) = (path_of(object), revision["metadata"]["ownerReferences"][0].clone());
         package["controller"] = false.into();
         let live = self.api.get(&path);
@@ -305,11 +306,16 @@ impl Manager {
         object["metadata"]["ownerReferences"] = owners.into();
         object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
         let written = match live.is_null() {
-            true => self.api.send(Method::POST, path.rsplit_once('/').unwrap().0, "json", Some(&object)),
-            false => self.api.send(Method::PUT, &path, "json", Some(&object)),
+            true => self.api.send(
+                Method::POST,
+                &format!("{}{query}", path.rsplit_once('/').unwrap().0),
+                "json",
+                Some(&object),
+            ),
+            false => self.api.send(Method::PUT, &format!("{path}{query}"), "json", Some(&object)),
         };
         let written = written.map_err(|message| format!("cannot establish control of object: {message}"))?;
-        if object["kind"] == "CompositeResourceDefinition" {
+        if object["kind"] == "CompositeResourceDefinition" && query.is_empty() {
             for Crd(mut crd) in Crd::from_object(object, Era::of(None)) {
                 crd["metadata"]["ownerReferences"] = json!([owner(&written, true)]);
                 let path = format!("{CRDS}/{}?fieldManager=crossplane&force=true", name(&crd));
