@@ -7,7 +7,6 @@ use serde_json::json;
 use crate::need;
 use crate::support::fixture::{Layout, Package, digest, tar};
 use crate::support::proxy::{Action, Answer, Proxy, mode};
-use crate::support::registry::Registry;
 use crate::support::{Sandbox, parts, repository};
 use crate::timing::compare;
 
@@ -98,24 +97,17 @@ pub fn batch() {
 }
 
 pub fn lint() {
-    let (sandbox, registry) = (need!(provider_aws()), need!(Registry::start()));
-    sandbox.write("package/crossplane.yaml", Package::new("Provider", "provider-aws").stream());
-    crate::resolving::publish_core_image(&sandbox, &registry);
+    let sandbox = need!(provider_aws());
     // Some examples have real faults, so both exit 1. The summary shows that each got to the end.
-    let mut contenders = vec![(
-        "xpkg lint",
-        "$XPKG lint -f package -e examples > out 2>&1 || [ $? = 1 ]; grep -q 'not checked' out".to_owned(),
-    )];
+    let script = |command: String, summary: &str| {
+        format!("{command} package/crds examples > out 2>&1 || [ $? = 1 ]; grep -q {summary} out")
+    };
+    let mut contenders = vec![("xpkg lint", script("$XPKG lint --offline".into(), "Checked"))];
     if let Some(cli) = parts::crossplane_cli() {
-        let validate = format!(
-            "{} resource validate --cache-dir cache --crossplane-image {}/org/core:v1.0.0",
-            cli.display(),
-            registry.host
-        );
-        sandbox.run("sh", &format!("-c '{validate} package/crossplane.yaml package/crossplane.yaml'"));
+        // With no image named, the CLI fetches nothing.
         contenders.push((
             "crossplane resource validate",
-            format!("{validate} package/crds examples > out || [ $? = 1 ]; grep -q ^Total out"),
+            script(format!("{} resource validate --crossplane-image= --cache-dir cache", cli.display()), "^Total"),
         ));
     }
     compare("Check the examples of provider-aws", &sandbox, 3, &contenders, || ());

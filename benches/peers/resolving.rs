@@ -13,7 +13,7 @@ use crate::timing::{WAN, compare, remove};
 const LOCK: &str = "$XPKG lock --cache-dir cache";
 
 /// The Crossplane CLI always fetches Crossplane's own image, so it is given a tiny one at `org/core:v1.0.0`.
-pub fn publish_core_image(sandbox: &Sandbox, registry: &Registry) {
+fn publish_core_image(sandbox: &Sandbox, registry: &Registry) {
     let mut layout = Layout::new(&sandbox.path("core"));
     layout.add("r.test/org/core:v1.0.0", &Package::new("Provider", "core").holding(crate::family::crd("core")));
     layout.save();

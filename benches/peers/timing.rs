@@ -7,6 +7,9 @@ use crate::support::{Run, Sandbox, parts};
 /// The cost of a request and of a new connection on the simulated long link.
 pub const WAN: Duration = Duration::from_millis(40);
 
+/// A contender that takes this long is run once.
+const LONG: Duration = Duration::from_secs(10);
+
 /// Runs a shell script, and gives its time and the peak memory of its largest process in kB.
 fn measure(sandbox: &Sandbox, script: &str) -> (Duration, u64) {
     let mut command =
@@ -27,18 +30,20 @@ pub fn compare<T>(
     contenders: &[(&str, String)],
     mut prepare: impl FnMut() -> T,
 ) {
-    let mut samples = vec![Vec::new(); contenders.len()];
+    let mut samples = vec![Vec::<(Duration, u64)>::new(); contenders.len()];
     for _ in 0..runs {
         for ((_, script), samples) in contenders.iter().zip(&mut samples) {
-            let _prepared = prepare();
-            samples.push(measure(sandbox, script));
+            if samples.first().is_none_or(|(time, _)| *time < LONG) {
+                let _prepared = prepare();
+                samples.push(measure(sandbox, script));
+            }
         }
     }
     let mut ours = None;
     for ((label, _), mut samples) in contenders.iter().zip(samples) {
         samples.sort();
         let (median, memory) =
-            (samples[runs / 2].0.as_secs_f64(), samples.iter().map(|(_, memory)| memory).max().unwrap());
+            (samples[samples.len() / 2].0.as_secs_f64(), samples.iter().map(|(_, memory)| memory).max().unwrap());
         let (job, ratio) = ours.map_or((job, String::new()), |ours: f64| ("", format!("{:.1}x", median / ours)));
         let time = if median < 1.0 { format!("{:.0} ms", median * 1000.0) } else { format!("{median:.2} s") };
         println!("| {job} | {label} | {time} | {} MB | {ratio} |", memory * 1024 / 1_000_000);

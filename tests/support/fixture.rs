@@ -178,7 +178,8 @@ impl Layout {
 
     /// Writes a package, and gives its digest.
     pub fn add(&mut self, reference: &str, package: &Package) -> String {
-        let mut base = self.layer(&[("package.yaml", package.stream().as_bytes())]);
+        // The Crossplane CLI counts on a separator at each end.
+        let mut base = self.layer(&[("package.yaml", format!("---\n{}---\n", package.stream()).as_bytes())]);
         base.descriptor["annotations"] = json!({"io.crossplane.xpkg": "base"});
         let image = |(runtime, architecture): (&Vec<Layer>, &str)| {
             self.image(architecture, &[&runtime[..], std::slice::from_ref(&base)].concat())

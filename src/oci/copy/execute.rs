@@ -16,7 +16,7 @@ use crate::oci::store::Supply;
 use crate::oci::{Descriptor, Digest, Identifier, Repo, Repository, Result, Tag};
 
 /// Each large transfer holds buffers at both ends, so these bound memory.
-const LARGE_TRANSFERS_AT_ONCE: usize = 16;
+const LARGE_TRANSFERS_AT_ONCE: usize = 12;
 const LARGE: u64 = 256 << 10;
 
 /// A blob or a manifest in one repository of one store.
