@@ -88,7 +88,8 @@ pub fn batch() {
         sandbox.write(&format!("bin/{platform}/{service}"), format!("{service} for {platform}"));
     }
     let variables = "'ProviderName=aws;ProviderAuthGroup=aws;XpkgRegOrg=r.test/org;DepConstraint=>=0.0.0'";
-    let flags = "--build-only --provider-name provider-aws --family-base-image base -p bin --family-package-url-format r.test/org/%s:v1.0.0 --crd-group-override config=aws";
+    // The Crossplane CLI cannot parse one of the examples.
+    let flags = "--build-only -e none --provider-name provider-aws --family-base-image base -p bin --family-package-url-format r.test/org/%s:v1.0.0 --crd-group-override config=aws";
     let arguments = format!(
         "batch {flags} --template-var {variables} --smaller-providers {}",
         Vec::from_iter(services.iter().copied()).join(",")

@@ -36,7 +36,7 @@ impl Family {
     pub fn publish(shape: &Shape) -> Option<Self> {
         let (sandbox, registry) = (Sandbox::new(), Registry::start()?);
         let (wan, mut layout) = (Proxy::with_tokens(&registry.host, WAN), Layout::new(&sandbox.path("source")));
-        let providers: Vec<_> = (0..shape.providers).map(|index| format!("provider-cloud-{index}")).collect();
+        let providers: Vec<_> = (0..shape.providers).map(|index| format!("provider-cloud-{index:03}")).collect();
         let mut graph = vec![
             ("platform".to_owned(), (0..3).map(|index| format!("configuration-{index}")).collect()),
             ("provider-family-cloud".into(), Vec::new()),

@@ -77,29 +77,29 @@ pub fn search() {
         &[("xpkg lock", format!("{LOCK} --mirror r.test={}", wan.host))],
         cold,
     );
+    large_graph("Lock 1,000 packages of 200 versions, from a layout", 200);
+    // A bound that excludes an earlier choice sends the solver through every version of the package that has it.
+    large_graph("The same with upper bounds that force a search of whole packages", 100);
+}
 
+/// Each package needs up to four later ones, below a minor version that is at least `lowest_ceiling`.
+fn large_graph(job: &str, lowest_ceiling: u8) {
+    let sandbox = Sandbox::new();
     let (mut layout, mut random) = (Layout::new(&sandbox.path("large")), fastrand::Rng::with_seed(1));
+    let name = |index: usize| format!("r.test/org/p{index}");
     for index in 0..1000 {
-        let name = |index: usize| format!("r.test/org/p{index}");
-        let needs = [index * 2 + 1, index * 2 + 2, random.usize(index + 1..1200), random.usize(index + 1..1200)]
-            .into_iter()
-            .filter(|needed| *needed < 1000);
         let first = format!("{}:v1.0.0", name(index));
-        layout.add(
-            &first,
-            &needs.fold(Package::at(&first), |package, needed| {
-                package.needs(&name(needed), &format!(">=v1.{}.0, <v1.{}.0", random.u8(..90), random.u8(100..)))
-            }),
-        );
+        let mut package = Package::at(&first);
+        let needs = [index * 2 + 1, index * 2 + 2, random.usize(index + 1..1200), random.usize(index + 1..1200)];
+        for needed in needs.into_iter().filter(|needed| *needed < 1000) {
+            let range = format!(">=v1.{}.0, <v1.{}.0", random.u8(..90), random.u8(lowest_ceiling..));
+            package = package.needs(&name(needed), &range);
+        }
+        layout.add(&first, &package);
         (1..200).for_each(|minor| layout.alias(&format!("{}:v1.{minor}.0", name(index)), &first));
     }
     layout.save();
     sandbox.write("xpkg.yaml", json!({"packages": [{"package": "r.test/org/p0", "version": "v1"}]}).to_string());
-    compare(
-        "Lock 1,000 packages of 200 versions, from a layout",
-        &sandbox,
-        3,
-        &[("xpkg lock", format!("{LOCK} --mirror oci:large"))],
-        cold,
-    );
+    let contenders = [("xpkg lock", format!("{LOCK} --mirror oci:large"))];
+    compare(job, &sandbox, 3, &contenders, || remove(&sandbox, "xpkg.lock"));
 }

@@ -16,6 +16,12 @@ fn fresh_target(sandbox: &Sandbox, is_distant: bool) -> (Registry, Proxy) {
     (registry, wan)
 }
 
+/// Puts the cache back as `lock` left it: with metadata, and without runtime layers or signatures.
+fn restore_cache(sandbox: &Sandbox) {
+    remove(sandbox, "../home/.cache");
+    sandbox.run("cp", "-r ../locked-cache ../home/.cache").ok();
+}
+
 fn mirrors(family: &Family) -> [(&'static str, String); 3] {
     let (source, each) = (&family.wan.host, "xargs -P28 -I@");
     [
@@ -37,14 +43,9 @@ pub fn mirror() {
         // The format that oras carries too.
         family.sign("bundle");
         let (sandbox, contenders) = (&family.sandbox, mirrors(&family));
-        // The cache stays as `lock` left it: with metadata, and without runtime layers or signatures.
         sandbox.run("cp", "-r ../home/.cache ../locked-cache").ok();
-        let prepare = || {
-            remove(sandbox, "../home/.cache");
-            sandbox.run("cp", "-r ../locked-cache ../home/.cache").ok();
-        };
         compare(&format!("Mirror {name}, WAN, cold"), sandbox, 3, &contenders, || {
-            (prepare(), fresh_target(sandbox, true))
+            (restore_cache(sandbox), fresh_target(sandbox, true))
         });
         if shape.shared > 0 {
             compare("The same with an empty cache", sandbox, 3, &contenders[..1], || {
@@ -153,7 +154,8 @@ pub fn verify() {
         ("cosign, 28 at once", cosign(28)),
         ("cosign, in a loop", cosign(1)),
     ];
-    compare("Verify the family, WAN, empty cache", &family.sandbox, 3, &contenders, || {
-        remove(&family.sandbox, "../home/.cache")
-    });
+    let sandbox = &family.sandbox;
+    sandbox.run("cp", "-r ../home/.cache ../locked-cache").ok();
+    compare("Verify the family, WAN", sandbox, 3, &contenders, || restore_cache(sandbox));
+    compare("The same with an empty cache", sandbox, 3, &contenders[..1], || remove(sandbox, "../home/.cache"));
 }

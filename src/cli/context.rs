@@ -63,6 +63,9 @@ pub struct GlobalArgs {
     /// Give up on a silent connection after this long, and try again
     #[arg(long, global = true, env = "XPKG_STALL_TIMEOUT", value_name = "DURATION", default_value = "20s", value_parser = humantime::parse_duration, hide_short_help = true)]
     stall_timeout: Duration,
+    /// The Crossplane CLI's own settings, none of which bear on packages
+    #[arg(long = "config", global = true, hide = true)]
+    _crossplane_config: Option<PathBuf>,
     /// Print only data, warnings and errors
     #[arg(short, long, global = true, env = "XPKG_QUIET", value_parser = BoolishValueParser::new())]
     quiet: bool,

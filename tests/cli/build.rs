@@ -57,7 +57,7 @@ fn the_digest_is_the_same_in_any_directory_at_any_time_on_any_number_of_threads(
     assert_eq!(digests[0], digests[1]);
     insta::assert_snapshot!(digests[0], @"sha256:11b44f96ef3fa798a71276ca58b837f9202008161809e95805280499d5f3613f");
     sandbox.run("sh", "-c 'mkfifo pipe; cat pipe > piped & \"$XPKG\" build -f here -o pipe && wait && test -p pipe && cmp piped 1.xpkg'").ok();
-    sandbox.xpkg("build -f here").ok();
+    sandbox.xpkg("build -f here --verbose --config crossplane-cli.yaml").ok();
     assert!(sandbox.path(format!("here/platform-{}.xpkg", &digests[0][7..19])).exists());
 }
 
