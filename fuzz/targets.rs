@@ -11,7 +11,7 @@ use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use crate::check::{self, Subject};
+use crate::lint::{self, Subject};
 use crate::oci::{self, Assembly, Client, Digest, Image, Location, Manifest, MirrorRule, Settings, media};
 use crate::package::{self, Kind, Package, Requirement, template};
 use crate::project::{Graph, Lock, Project, RootFile, sbom};
@@ -19,7 +19,7 @@ use crate::schema::{self, Crd, Era, FieldPath, Inventory};
 use crate::sign::{KeySource, PrivateKey, PublicKey};
 use crate::version::{Constraint, Dialect, Version};
 use crate::yaml::{self, Editor, Source};
-use crate::{Diagnostic, inert};
+use crate::{Diagnostic, escape};
 
 pub struct Target {
     pub name: &'static str,
@@ -71,7 +71,7 @@ fn load(input: &[u8]) -> Option<()> {
     for document in accepted(source.documents()).iter().flatten() {
         let value = [document.root().to_json()];
         assert_eq!(values(&format!("---\n{}", document.without_comments())), value);
-        assert_eq!(values(&inert::escaped(&yaml::to_string(&value[0]))), value);
+        assert_eq!(values(&escape::escaped(&yaml::to_string(&value[0]))), value);
     }
     Some(())
 }
@@ -228,7 +228,7 @@ fn schemas(input: &[u8]) -> Option<()> {
     let (count, mut subject) = (documents.len(), Subject::without_files(Project::of_roots(Vec::new(), None)));
     drop(documents);
     subject.add_manifests(vec![source]).unwrap();
-    let report = check::lint(&subject, None, &[]).unwrap();
+    let report = lint::lint(&subject, None, &[]).unwrap();
     assert!(report.valid <= report.objects && report.objects <= count);
     Some(())
 }

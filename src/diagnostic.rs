@@ -1,6 +1,9 @@
 //! What every error and warning tells its reader besides the message.
 
+use std::error::Error;
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 /// Whose problem an error is. The command line turns this into its exit code.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -14,7 +17,10 @@ pub enum Failure {
 }
 
 /// An error that knows its class and, where there is one, the next step.
-pub trait Diagnostic: std::error::Error + Send + Sync + 'static {
+///
+/// Its message is complete, and includes that of its cause. [`Error::source`] gives the cause
+/// itself, for a caller that needs its type.
+pub trait Diagnostic: Error + Send + Sync + 'static {
     /// Whose problem this is.
     fn failure(&self) -> Failure;
 
@@ -26,6 +32,33 @@ pub trait Diagnostic: std::error::Error + Send + Sync + 'static {
     /// The separate errors that this one gathers, if it gathers any.
     fn parts(&self) -> Vec<&dyn Diagnostic> {
         Vec::new()
+    }
+}
+
+/// Another library's error, kept as the source of one of ours. Unlike most errors it can be cloned,
+/// which lets everyone who waits for one request have its failure.
+#[derive(Clone, Debug)]
+pub struct Cause(Arc<dyn Error + Send + Sync>);
+
+impl Cause {
+    /// Takes an error, or a message where there is none.
+    pub(crate) fn new(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self(error.into().into())
+    }
+}
+
+impl Deref for Cause {
+    type Target = dyn Error + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref()
+    }
+}
+
+/// On one line, since the other library may quote a package or a server.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Excerpt(&self.0.to_string()).fmt(f)
     }
 }
 
@@ -57,7 +90,7 @@ impl fmt::Display for Excerpt<'_> {
         for (count, character) in self.0.chars().enumerate() {
             match character {
                 _ if count == LONGEST => return f.write_str("..."),
-                _ if crate::inert::is_control(character) => write!(f, "{}", character.escape_default())?,
+                _ if crate::escape::is_control(character) => write!(f, "{}", character.escape_default())?,
                 _ => write!(f, "{character}")?,
             }
         }

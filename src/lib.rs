@@ -103,21 +103,27 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod check;
+#[cfg(feature = "cli")]
 pub mod cli;
 pub mod cluster;
+pub mod crds;
 mod deep_stack;
 mod diagnostic;
+pub mod diff;
+mod escape;
 mod files;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
-mod inert;
+mod image_config;
+mod json;
+pub mod lint;
 pub mod mirror;
 pub mod oci;
 pub mod package;
 pub mod project;
+mod report;
 pub mod resolve;
 pub mod schema;
 pub mod sign;
@@ -125,8 +131,9 @@ mod text_form;
 pub mod version;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Failure, Warning};
+pub use diagnostic::{Cause, Diagnostic, Failure, Warning};
 pub use files::FileError;
+pub use report::{Reporter, Task};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

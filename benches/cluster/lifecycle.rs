@@ -96,7 +96,7 @@ fn day_to_day(cluster: &Cluster, family: &Family, workload: &str) {
     cluster.xpkg(&format!("copy oci:newer {newer}")).ok();
     cluster.xpkg("lock --upgrade").ok();
     time("Plan an upgrade of one of its providers, WAN", "install --dry-run", "");
-    cluster.xpkg("install").ok().says("v2.0.0");
+    cluster.xpkg("install").ok().prints("v2.0.0");
     // Each rollback undoes the one before, so each replaces the provider's revision.
     time("Roll that provider back until healthy, WAN", "rollback", "");
 }

@@ -148,7 +148,7 @@ impl Args {
         }
         drop(spinner);
         let bar = progress::bar(context.out, "Pushed");
-        let plan = Plan::new(jobs, Options { force: self.force, bare: true, ..Options::default() }).await?;
+        let plan = Plan::new(jobs, Options { force: self.force, skip_attachments: true, ..Options::default() }).await?;
         plan.execute(bar).await?;
         let (values, lines): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         context.out.answer(&values, lines)

@@ -121,18 +121,21 @@ impl Context {
     pub fn new(args: GlobalArgs) -> Self {
         let default_cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("xpkg"));
         let cache = args.cache_dir.or_else(default_cache).map(Cache::new);
-        let out = Output { is_json: args.json, is_quiet: args.quiet };
+        let out = Output { is_json: args.json, is_quiet: args.quiet, is_verbose: args.verbose };
         let transport = Transport {
             ca_files: args.ca_file,
             skip_verify: args.insecure_skip_tls_verify,
             client_identity: args.client_cert.into_iter().chain(args.client_key).collect(),
             plain_http: args.plain_http,
             stall_timeout: args.stall_timeout.min(Duration::from_hours(24)),
-            log: args.verbose.then(|| Arc::new(Output::trace) as _),
-            warnings: Some(Arc::new(move |warning| out.warn([&warning]))),
         };
-        let client =
-            Client::new(Settings { offline: args.offline, cache: cache.clone(), transport }).with_mirrors(args.mirror);
+        let client = Client::new(Settings {
+            offline: args.offline,
+            cache: cache.clone(),
+            transport,
+            reporter: Some(Arc::new(out)),
+        })
+        .with_mirrors(args.mirror);
         Self { out, client, cache }
     }
 

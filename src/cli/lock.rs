@@ -1,8 +1,8 @@
 use super::{Context, ProjectArgs, Result};
 use crate::Warning;
 use crate::diagnostic::counted;
-use crate::project::{Lock, Project, Resolution};
-use crate::resolve::{self, Options, Upgrade};
+use crate::project::{self, Lock, Project, Resolution};
+use crate::resolve::{Options, Upgrade};
 
 /// Solve the dependency graph and write xpkg.lock
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ pub async fn solve(context: &Context, project: &Project, previous: Option<&Lock>
 }
 
 pub fn report_changes(context: &Context, previous: Option<&Lock>, lock: &Lock) {
-    for change in resolve::changes(previous, lock) {
+    for change in project::changes(previous, lock) {
         match change.from.zip(change.to) {
             Some((from, to)) if from.version == to.version => context.out.warn([&Warning::new(change.to_string())]),
             _ => context.out.status(change.verb(), &change),

@@ -80,7 +80,7 @@ impl Args {
                 None => context.enforce_trust_on(&source, &project.trust, references.into_iter()).await.map(drop),
             }
         };
-        let options = Options { force: self.force, survey: self.repair || self.dry_run, bare: false };
+        let options = Options { force: self.force, check_blobs: self.repair || self.dry_run, skip_attachments: false };
         let bar = progress::bar(context.out, "Copied");
         let ((), plan) = tokio::try_join!(vetting, async { Ok(Plan::new(jobs, options).await?) })?;
         if self.dry_run {
@@ -89,7 +89,7 @@ impl Args {
 
         let outcomes = plan.execute(bar).await?;
         summarise(context, "Mirrored", &outcomes);
-        let configs = mirror::image_configs(&project.name, &targets, &names);
+        let configs = crate::image_config::for_mirrors(&project.name, &targets, &names);
         if context.out.is_json {
             return context.out.json(&json!({"images": outcomes, "imageConfigs": configs}));
         }

@@ -4,15 +4,17 @@ mod add;
 mod batch;
 mod build;
 mod cache;
-mod check;
 mod cluster;
 mod completions;
 mod context;
 mod copy;
+mod diff;
 mod extract;
+mod get_crds;
 mod init;
 mod inspect;
 mod keygen;
+mod lint;
 mod lock;
 mod login;
 mod mirror;
@@ -77,8 +79,9 @@ enum Command {
     Why(tree::WhyArgs),
     Outdated(outdated::Args),
     Sbom(sbom::Args),
-    #[command(flatten)]
-    Check(check::Command),
+    Lint(lint::Args),
+    Diff(diff::Args),
+    GetCrds(get_crds::Args),
     Keygen(keygen::Args),
     Sign(sign::Args),
     Verify(verify::Args),
@@ -110,7 +113,9 @@ impl Command {
             Self::Why(args) => args.run(context).await,
             Self::Outdated(args) => args.run(context).await,
             Self::Sbom(args) => args.run(context).await,
-            Self::Check(command) => command.run(context).await,
+            Self::Lint(args) => args.run(context).await,
+            Self::Diff(args) => args.run(context).await,
+            Self::GetCrds(args) => args.run(context).await,
             Self::Keygen(args) => args.run(context),
             Self::Sign(args) => args.run(context).await,
             Self::Verify(args) => args.run(context).await,

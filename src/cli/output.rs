@@ -11,17 +11,18 @@ use serde::Serialize;
 
 use super::{Result, progress};
 use crate::files::AtPath;
-use crate::{Diagnostic, Warning, inert};
+use crate::{Diagnostic, Reporter, Task, Warning, escape};
 
 #[derive(Clone, Copy)]
 pub struct Output {
     pub is_json: bool,
     pub is_quiet: bool,
+    pub is_verbose: bool,
 }
 
 fn narrate(colour: AnsiColor, label: &str, text: &dyn Display) {
     let style = Style::new().bold().fg_color(Some(colour.into()));
-    let line = format!("{style}{label}{style:#} {}\n", inert::escaped(&text.to_string()));
+    let line = format!("{style}{label}{style:#} {}\n", escape::escaped(&text.to_string()));
     let _ = progress::aside(|| anstream::stderr().write_all(line.as_bytes()));
 }
 
@@ -40,12 +41,12 @@ fn print(text: &str) -> Result {
 impl Output {
     /// Writes to stdout.
     pub fn data(self, text: &str) -> Result {
-        print(&inert::escaped(text))
+        print(&escape::escaped(text))
     }
 
     /// Gives GitHub's runner one command of our own, written without its leading `::`.
     pub fn workflow_command(self, command: &str) -> Result {
-        print(&format!("::{}\n", inert::escaped(command)))
+        print(&format!("::{}\n", escape::escaped(command)))
     }
 
     pub fn json(self, value: &impl Serialize) -> Result {
@@ -66,10 +67,6 @@ impl Output {
         if !self.is_quiet {
             narrate(AnsiColor::Green, &format!("{verb:>10}"), &text);
         }
-    }
-
-    pub fn trace(text: &str) {
-        narrate(AnsiColor::BrightBlack, "request:", &text);
     }
 
     /// Warnings survive `--quiet`, since some of them report a moved tag.
@@ -94,6 +91,26 @@ impl Output {
             narrate(AnsiColor::Red, "error:", &error);
             error.hint().filter(|hint| hinted.insert(hint.clone())).iter().for_each(|hint| self.hint(hint));
         }
+    }
+}
+
+impl Reporter for Output {
+    fn warning(&self, warning: &Warning) {
+        self.warn([warning]);
+    }
+
+    fn status(&self, verb: &str, text: &dyn Display) {
+        Output::status(*self, verb, text);
+    }
+
+    fn request(&self, line: &dyn Display) {
+        if self.is_verbose {
+            narrate(AnsiColor::BrightBlack, "request:", line);
+        }
+    }
+
+    fn task(&self, name: &str) -> Box<dyn Task> {
+        Box::new(progress::Indicator::start(*self, name))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Shows that work is going on: spinners and bars on a terminal, and plain lines anywhere.
 
+use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use indicatif::{DecimalBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::output::Output;
+use crate::Task;
 use crate::diagnostic::counted;
 use crate::oci::copy::{Outcome, Progress};
 
@@ -29,15 +31,52 @@ fn style(template: &str) -> ProgressStyle {
 
 /// Says what is being done, and for how long, until it is dropped. Ask for no password meanwhile.
 #[must_use]
-pub fn spinner(out: Output, doing: &'static str) -> ProgressBar {
+pub fn spinner(out: Output, doing: &str) -> ProgressBar {
     if out.is_quiet || SCREEN.is_hidden() {
         return ProgressBar::hidden();
     }
-    let spinner = ProgressBar::hidden().with_style(style("{spinner} {msg} {elapsed}")).with_message(doing);
+    let spinner = ProgressBar::hidden().with_style(style("{spinner} {msg} {elapsed}")).with_message(doing.to_owned());
     let spinner = SCREEN.add(spinner.with_finish(ProgressFinish::AndClear));
     spinner.tick();
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner
+}
+
+/// A task as a spinner, which becomes a bar once its size is known.
+pub struct Indicator {
+    out: Output,
+    name: String,
+    bar: ProgressBar,
+}
+
+impl Indicator {
+    pub fn start(out: Output, name: &str) -> Self {
+        Self { out, name: name.into(), bar: spinner(out, name) }
+    }
+}
+
+impl Task for Indicator {
+    fn waiting(&self, reason: &dyn Display) {
+        let line = format!("{}: {reason}", self.name);
+        if self.bar.is_hidden() {
+            self.out.status("Waiting", line);
+        } else {
+            self.bar.set_style(style("{spinner:>10} {wide_msg}"));
+            self.bar.set_message(crate::escape::escaped(&line).to_string());
+        }
+    }
+
+    fn set_total(&self, bytes: u64) {
+        if bytes > 0 {
+            self.bar.set_length(bytes);
+            self.bar.set_style(style("{bar:32} {decimal_bytes}/{decimal_total_bytes} at {decimal_bytes_per_sec}"));
+            self.bar.force_draw();
+        }
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.bar.inc(bytes);
+    }
 }
 
 struct Transfer {

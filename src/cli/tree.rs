@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{Context, ProjectArgs, Result};
-use crate::inert;
+use crate::escape;
 use crate::oci::Repository;
 use crate::project::{Graph, Link, Locked};
 
@@ -166,7 +166,7 @@ impl<'a> Drawing<'a> {
         let escape = |text: &str| {
             text.chars()
                 .map(|character| {
-                    if "\"#<>|*`&%\\".contains(character) || inert::is_control(character) {
+                    if "\"#<>|*`&%\\".contains(character) || escape::is_control(character) {
                         format!("#{};", u32::from(character))
                     } else {
                         character.into()

@@ -61,7 +61,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the same request might succeed in a moment.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Api { code: 429 | 500.., .. })
     }
 

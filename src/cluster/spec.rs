@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Result;
-use super::object::{Key, OWNER, Object, slot};
+use super::kube::object::{Key, OWNER, Object};
+use crate::json::slot;
 use crate::oci::{Destination, MirrorRule, Mirrors, Prefix, Repository};
 use crate::project::{Lock, Mirror, PackageOptions, Pin, Project, Resolution};
 use crate::yaml::Source;

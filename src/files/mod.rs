@@ -81,12 +81,12 @@ pub(crate) enum Readers {
 }
 
 /// A file that takes its place only once it is complete.
-pub(crate) struct Draft {
+pub(crate) struct AtomicFile {
     file: NamedTempFile,
     destination: PathBuf,
 }
 
-impl Draft {
+impl AtomicFile {
     /// Starts a file beside `path`, keeping a symbolic link and the mode of a file already there.
     pub fn new(path: &Path, readers: Readers) -> Result<Self, FileError> {
         let destination = if path.is_symlink() && !is_device(path) {
@@ -176,7 +176,7 @@ pub(crate) fn is_untouched_for(path: &Path, age: Duration) -> bool {
 
 /// Replaces a file whose loss would hurt, durably.
 pub(crate) fn write(path: &Path, bytes: &[u8], readers: Readers) -> Result<(), FileError> {
-    let mut draft = Draft::new(path, readers)?;
+    let mut draft = AtomicFile::new(path, readers)?;
     draft.write_all(bytes)?;
     draft.sync()?;
     draft.commit()
@@ -184,7 +184,7 @@ pub(crate) fn write(path: &Path, bytes: &[u8], readers: Readers) -> Result<(), F
 
 /// Replaces a file that can be made again, without waiting for the disk.
 pub(crate) fn write_derived(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    let mut draft = Draft::new(path, Readers::Anyone)?;
+    let mut draft = AtomicFile::new(path, Readers::Anyone)?;
     draft.write_all(bytes)?;
     draft.commit()
 }

@@ -49,7 +49,12 @@ pub async fn check(client: &Client, images: Vec<Image>, rules: &Mirrors) -> Resu
 /// Compares the mirror's image with itself, part by part.
 async fn missing_alone(job: &Job) -> Result<Vec<String>, oci::Error> {
     let from = job.to.image(job.tag.clone(), job.from.identifier.clone());
-    match Plan::new(vec![Job { from, ..job.clone() }], Options { survey: true, force: true, bare: false }).await {
+    match Plan::new(
+        vec![Job { from, ..job.clone() }],
+        Options { check_blobs: true, force: true, skip_attachments: false },
+    )
+    .await
+    {
         Ok(plan) => Ok(plan.preview().remove(0).missing),
         Err(oci::Error::NotFound { identifier, .. }) => {
             let part = identifier.filter(|part| *part != job.from.identifier);

@@ -2,16 +2,12 @@
 
 mod check;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::{Value, json};
-
 pub use self::check::{Gap, check};
 use crate::diagnostic::joined;
 use crate::oci::copy::Job;
-use crate::oci::{self, Client, Destination, Digest, Image, MirrorRule, Mirrors, Reference, Repository};
+use crate::oci::{self, Client, Destination, Image, MirrorRule, Mirrors, Reference, Repository};
 use crate::package::Requirement;
-use crate::project::{Lock, Mirror, Project, Root};
+use crate::project::{Lock, Project, Root};
 use crate::resolve::{self, Solution};
 use crate::{Diagnostic, Failure};
 
@@ -122,51 +118,4 @@ pub fn route(client: &Client, images: Vec<Image>, rules: &Mirrors) -> Result<Rou
     } else {
         Ok(routes)
     }
-}
-
-/// An ImageConfig whose name follows from its owner, its purpose and its prefixes.
-pub(crate) fn image_config(owner: &str, purpose: &str, prefixes: &[String], mut spec: Value) -> Value {
-    let name = format!("xpkg-{owner}-{purpose}-{}", &Digest::of(prefixes.join(" ").as_bytes()).hex()[..10]);
-    spec["matchImages"] = prefixes.iter().map(|prefix| json!({"type": "Prefix", "prefix": prefix})).collect();
-    json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "ImageConfig", "metadata": {"name": name}, "spec": spec})
-}
-
-/// The ImageConfigs that make a cluster pull `packages` from their mirrors.
-///
-/// Crossplane matches raw text, so each prefix ends at a boundary: `org/` must not catch `organ`.
-pub fn image_configs<'a>(
-    owner: &str,
-    mirrors: &[Mirror],
-    packages: impl IntoIterator<Item = &'a Repository>,
-) -> Vec<Value> {
-    let rules = Mirrors::default().or(mirrors.iter().map(|mirror| mirror.rule.clone()));
-    let (mut rewrites, mut secrets) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for package in packages {
-        let Some(rule) = rules.rule_for(package).filter(|rule| matches!(rule.to, Destination::Registry(_))) else {
-            continue;
-        };
-        let Ok(renamed) = rule.rename(package) else { continue };
-        let from = rule.from.as_ref().map_or_else(|| package.host().to_string(), ToString::to_string);
-        let to = &renamed.as_str()[..renamed.as_str().len() - (package.as_str().len() - from.len())];
-        let secret = mirrors.iter().find(|mirror| mirror.rule == *rule).and_then(|mirror| mirror.pull_secret.as_ref());
-        for boundary in if from == package.as_str() { &[":", "@"][..] } else { &["/"] } {
-            rewrites.insert(format!("{from}{boundary}"), format!("{to}{boundary}"));
-            // Secrets are matched after the rewrite.
-            secret
-                .into_iter()
-                .for_each(|secret| _ = secrets.entry(secret).or_default().insert(format!("{to}{boundary}")));
-        }
-    }
-    let rewrites = rewrites
-        .into_iter()
-        .map(|(from, to)| image_config(owner, "mirror", &[from], json!({"rewriteImage": {"prefix": to}})));
-    let login = |(secret, prefixes): (&String, BTreeSet<_>)| {
-        image_config(
-            owner,
-            "login",
-            &Vec::from_iter(prefixes),
-            json!({"registry": {"authentication": {"pullSecretRef": {"name": secret}}}}),
-        )
-    };
-    rewrites.chain(secrets.into_iter().map(login)).collect()
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::store::{BlobStream, Store};
-use super::{Content, Descriptor, Digest, Identifier, Image, Manifest, Repo, Repository, Result, Tag};
+use super::{Content, Descriptor, Digest, Identifier, Image, Manifest, Repository, RepositoryReader, Result, Tag};
 
 /// A store that holds new manifests and blobs, and reads borrowed blobs from where they are.
 #[derive(Clone, Default)]
@@ -15,7 +15,7 @@ pub(crate) struct Assembly {
     label: String,
     manifests: HashMap<Digest, Manifest>,
     own: HashMap<Digest, Content>,
-    borrowed: HashMap<Digest, Repo>,
+    borrowed: HashMap<Digest, RepositoryReader>,
     temporary_files: Vec<Content>,
 }
 
@@ -39,7 +39,7 @@ impl Assembly {
         self.own.insert(digest, content);
     }
 
-    pub fn borrow<'a>(&mut self, from: &Repo, blobs: impl IntoIterator<Item = &'a Descriptor>) {
+    pub fn borrow<'a>(&mut self, from: &RepositoryReader, blobs: impl IntoIterator<Item = &'a Descriptor>) {
         self.borrowed.extend(blobs.into_iter().map(|blob| (blob.digest, from.clone())));
     }
 
@@ -55,7 +55,7 @@ impl Assembly {
     /// The finished image, whose top manifest is `root`.
     pub fn finish(mut self, root: &Manifest) -> Image {
         self.add_manifest(root);
-        Repo::new(Arc::new(self), Repository::unnamed()).image(None, root.digest().into())
+        RepositoryReader::new(Arc::new(self), Repository::unnamed()).image(None, root.digest().into())
     }
 }
 

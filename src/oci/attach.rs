@@ -9,8 +9,8 @@ use futures::future::try_join_all;
 
 use super::attached::{Attachments, SIGNATURES, layered};
 use super::retry::retry;
-use super::store::Supply;
-use super::{Assembly, Descriptor, Digest, Error, Manifest, Repo, Result, Sink, Tag};
+use super::store::BlobSource;
+use super::{Assembly, Descriptor, Digest, Error, Manifest, RepositoryReader, Result, Sink, Tag};
 
 /// Attaches things to one image.
 pub(crate) struct Attacher<'a> {
@@ -71,10 +71,10 @@ impl Attacher<'_> {
         .await
     }
 
-    async fn put_blobs(&self, from: &Repo, blobs: Vec<&Descriptor>) -> Result<()> {
+    async fn put_blobs(&self, from: &RepositoryReader, blobs: Vec<&Descriptor>) -> Result<()> {
         let mut putting = Vec::new();
         for descriptor in blobs {
-            let supply = Supply { from, descriptor, on_bytes: Arc::new(drop), gate: None };
+            let supply = BlobSource { from, descriptor, on_bytes: Arc::new(drop), gate: None };
             putting.push(async move { retry(|| self.sink.target.put_blob(self.sink.name(), &supply, None)).await });
         }
         try_join_all(putting).await.map(drop)

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::{Assembly, Descriptor, Digest, Error, Image, Manifest, Repo, Result, Sink, Tag, media};
+use super::{Assembly, Descriptor, Digest, Error, Image, Manifest, RepositoryReader, Result, Sink, Tag, media};
 use crate::Warning;
 
 pub(crate) const SIGNATURES: &str = ".sig";
@@ -19,7 +19,7 @@ const SPARE: &str = ".referrers";
 
 /// A repository's attachments. Knowing its tags saves asking for each one that might exist.
 pub(crate) struct Attachments<'a> {
-    repo: &'a Repo,
+    repo: &'a RepositoryReader,
     tags: Option<HashSet<Tag>>,
 }
 
@@ -84,12 +84,12 @@ impl Fallback {
 
 impl<'a> Attachments<'a> {
     /// For a few questions, which are quicker asked directly.
-    pub fn of(repo: &'a Repo) -> Self {
+    pub fn of(repo: &'a RepositoryReader) -> Self {
         Self { repo, tags: None }
     }
 
     /// For many questions.
-    pub async fn listed(repo: &'a Repo) -> Result<Self> {
+    pub async fn listed(repo: &'a RepositoryReader) -> Result<Self> {
         let tags = repo.store.tags_if_few(&repo.name).await?;
         Ok(Self { repo, tags: tags.map(|tags| tags.into_iter().filter(Tag::is_attachment).collect()) })
     }

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use super::store::{BlobStream, Store};
 use super::{Content, Descriptor, Digest, Error, Identifier, Manifest, Repository, Result, Tag};
 use crate::FileError;
-use crate::files::{self, AtPath, Draft, Readers};
+use crate::files::{self, AtPath, AtomicFile, Readers};
 
 const CONTENT: &str = "content-v1";
 const ANSWERS: &str = "answers-v1";
@@ -86,7 +86,7 @@ impl Cache {
 
     fn keep(&self, path: &Path, content: &Content) {
         // Packages may be private, so only their reader may read the copies.
-        let _ = Draft::in_directory(files::parent(path), path, Readers::Owner).and_then(|mut draft| {
+        let _ = AtomicFile::in_directory(files::parent(path), path, Readers::Owner).and_then(|mut draft| {
             content.for_each_chunk(|chunk| draft.write_all(chunk))?;
             draft.commit()
         });

@@ -11,9 +11,10 @@ use super::layout::Layout;
 use super::registry::{Access, Endpoint, Network, Registry};
 use super::store::Store;
 use super::{
-    Cache, Destination, Error, Host, Image, Location, Login, MirrorRule, Mirrors, Reference, Repo, Repository, Result,
-    Sink, Tag, Transport,
+    Cache, Destination, Error, Host, Image, Location, Login, MirrorRule, Mirrors, Reference, Repository,
+    RepositoryReader, Result, Sink, Tag, Transport,
 };
+use crate::Reporter;
 
 /// How to reach registries.
 #[derive(Clone, Default)]
@@ -24,6 +25,8 @@ pub struct Settings {
     pub cache: Option<Cache>,
     /// TLS and timeouts.
     pub transport: Transport,
+    /// Receives warnings and progress. With none, they are dropped.
+    pub reporter: Option<Arc<dyn Reporter>>,
 }
 
 /// The way in to every store. Clones share connections, tokens and open layouts.
@@ -46,8 +49,8 @@ struct Shared {
 
 impl Client {
     /// A client with no mirrors. Nothing is opened until it is used.
-    pub fn new(Settings { offline, cache, transport }: Settings) -> Self {
-        let network = Arc::new(Network::new(transport));
+    pub fn new(Settings { offline, cache, transport, reporter }: Settings) -> Self {
+        let network = Arc::new(Network::new(transport, reporter.unwrap_or_else(|| Arc::new(()))));
         let shared = Shared {
             offline,
             cache,
@@ -93,6 +96,11 @@ impl Client {
         &self.mirrors
     }
 
+    /// Where everything that is done with this client reports its warnings and progress.
+    pub fn reporter(&self) -> &Arc<dyn Reporter> {
+        &self.shared.network.reporter
+    }
+
     pub(crate) fn network(&self) -> &Network {
         &self.shared.network
     }
@@ -133,23 +141,23 @@ impl Client {
         Ok(layout)
     }
 
-    fn registry_repo(&self, name: Repository) -> Result<Repo> {
+    fn registry_repo(&self, name: Repository) -> Result<RepositoryReader> {
         let store: Arc<dyn Store> = match self.shared.cache.clone().filter(|_| self.uses_cache) {
             Some(cache) if self.shared.offline => Arc::new(Cached { cache, registry: None }),
             Some(cache) => Arc::new(Cached { cache, registry: Some(self.registry(name.host(), Access::Pull)?) }),
             None => self.registry(name.host(), Access::Pull)?,
         };
-        Ok(Repo::new(store, name))
+        Ok(RepositoryReader::new(store, name))
     }
 
     /// A repository, read from its mirror if it has one.
-    pub fn repo(&self, name: &Repository) -> Result<Repo> {
+    pub fn repo(&self, name: &Repository) -> Result<RepositoryReader> {
         let Some(rule) = self.mirrors.rule_for(name) else { return self.registry_repo(name.clone()) };
         let repo = match &rule.to {
             Destination::Registry(_) => self.registry_repo(rule.rename(name)?)?,
-            Destination::Layout(path) => Repo::new(self.layout(path)?.existing()?, name.clone()),
+            Destination::Layout(path) => RepositoryReader::new(self.layout(path)?.existing()?, name.clone()),
         };
-        Ok(Repo { upstream: Some(name.clone()), ..repo })
+        Ok(RepositoryReader { upstream: Some(name.clone()), ..repo })
     }
 
     /// The image that a reference names, read from its mirror if it has one.

@@ -37,8 +37,8 @@ pub use mirrors::{Destination, MirrorRule, Mirrors, Prefix};
 pub use reference::{Host, Identifier, NameError, Reference, Repository, Tag};
 pub(crate) use registry::root_cause;
 pub use registry::{Login, Transport};
-pub use store::{Image, Repo, Sink};
-pub(crate) use unpack::Allowance;
+pub use store::{Image, RepositoryReader, Sink};
+pub(crate) use unpack::UnpackBudget;
 
 /// The result of working with a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

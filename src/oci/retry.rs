@@ -15,7 +15,7 @@ const LONG_UPLOAD: Duration = Duration::from_mins(5);
 
 /// Counts the failures of one operation.
 #[derive(Default)]
-pub(super) struct Patience {
+pub(super) struct Backoff {
     failures: u32,
     /// Failures of the kinds that are slow to show or unlikely to pass.
     grave_failures: u32,
@@ -24,7 +24,7 @@ pub(super) struct Patience {
     throttled_for: Duration,
 }
 
-impl Patience {
+impl Backoff {
     /// Waits if `error` deserves another attempt, and otherwise gives it back.
     ///
     /// An error that has used up its attempts says so, and no outer loop tries it again.
@@ -74,7 +74,7 @@ impl Patience {
 
 /// Runs `attempt` until it succeeds or its error is not worth another try.
 pub(super) async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut patience = Patience::default();
+    let mut patience = Backoff::default();
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),
@@ -89,7 +89,7 @@ mod tests {
 
     fn pauses(fault: Fault) -> Vec<Duration> {
         let error = Error::Registry { host: "r.test".parse().unwrap(), action: "read".into(), fault, attempts: 1 };
-        let mut patience = Patience::default();
+        let mut patience = Backoff::default();
         std::iter::from_fn(|| patience.pause_after(error.clone()).ok()).collect()
     }
 

@@ -65,14 +65,19 @@ pub(crate) trait Store: Send + Sync {
 
 /// Somewhere that images can be written to.
 #[async_trait]
-pub(crate) trait Target: Store {
+pub(crate) trait WritableStore: Store {
     async fn has_blob(&self, repository: &Repository, blob: &Descriptor) -> Result<bool>;
 
     async fn has_manifest(&self, repository: &Repository, manifest: &Descriptor) -> Result<bool>;
 
     /// Makes one attempt to store a blob, which `sibling` of the same store may already hold.
     /// Says whether the bytes had to be sent.
-    async fn put_blob(&self, repository: &Repository, blob: &Supply<'_>, sibling: Option<&Repository>) -> Result<bool>;
+    async fn put_blob(
+        &self,
+        repository: &Repository,
+        blob: &BlobSource<'_>,
+        sibling: Option<&Repository>,
+    ) -> Result<bool>;
 
     /// Stores a manifest, under `name` unless it is only another's child.
     /// Says whether the store lists it as a referrer by itself.
@@ -93,15 +98,15 @@ pub(crate) trait Target: Store {
 }
 
 /// A blob on offer to a target, which fetches it only if it must.
-pub(crate) struct Supply<'a> {
-    pub from: &'a Repo,
+pub(crate) struct BlobSource<'a> {
+    pub from: &'a RepositoryReader,
     pub descriptor: &'a Descriptor,
     pub on_bytes: Arc<dyn Fn(u64) + Send + Sync>,
     /// Limits how many blobs of this size are in flight.
     pub gate: Option<&'a Arc<Semaphore>>,
 }
 
-impl Supply<'_> {
+impl BlobSource<'_> {
     pub async fn open(&self) -> Result<BlobStream> {
         let on_bytes = self.on_bytes.clone();
         let permit = OptionFuture::from(self.gate.map(|gate| gate.clone().acquire_owned())).await;
@@ -115,14 +120,14 @@ impl Supply<'_> {
 
 /// One repository of one store, for reading.
 #[derive(Clone)]
-pub struct Repo {
+pub struct RepositoryReader {
     pub(super) store: Arc<dyn Store>,
     pub(super) name: Repository,
     /// The name that this repository stands in for, if it is a mirror.
     pub(super) upstream: Option<Repository>,
 }
 
-impl Repo {
+impl RepositoryReader {
     pub(super) fn new(store: Arc<dyn Store>, name: Repository) -> Self {
         Self { store, name, upstream: None }
     }
@@ -288,7 +293,7 @@ const SMALL_BLOB: u64 = 128 << 10;
 #[derive(Clone)]
 pub struct Image {
     /// Where it is.
-    pub repo: Repo,
+    pub repo: RepositoryReader,
     /// The tag that it goes by, even when it is picked by digest.
     pub tag: Option<Tag>,
     /// What picks it.
@@ -320,13 +325,13 @@ impl Image {
 /// One repository of one store, for writing as well as reading.
 #[derive(Clone)]
 pub struct Sink {
-    pub(super) target: Arc<dyn Target>,
-    repo: Repo,
+    pub(super) target: Arc<dyn WritableStore>,
+    repo: RepositoryReader,
 }
 
 impl Sink {
-    pub(super) fn new(target: Arc<dyn Target>, name: Repository) -> Self {
-        Self { repo: Repo::new(target.clone(), name), target }
+    pub(super) fn new(target: Arc<dyn WritableStore>, name: Repository) -> Self {
+        Self { repo: RepositoryReader::new(target.clone(), name), target }
     }
 
     /// Equal for repositories of one store, which can share blobs.
@@ -336,9 +341,9 @@ impl Sink {
 }
 
 impl Deref for Sink {
-    type Target = Repo;
+    type Target = RepositoryReader;
 
-    fn deref(&self) -> &Repo {
+    fn deref(&self) -> &RepositoryReader {
         &self.repo
     }
 }

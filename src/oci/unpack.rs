@@ -13,20 +13,20 @@ const MAX_RATIO: u64 = 100;
 const SPARE_SIZE: u64 = 512 << 20;
 
 /// How many more bytes may be unpacked. One allowance serves all the layers of an image.
-pub(crate) struct Allowance(u64);
+pub(crate) struct UnpackBudget(u64);
 
-impl Default for Allowance {
+impl Default for UnpackBudget {
     fn default() -> Self {
         Self(SPARE_SIZE)
     }
 }
 
 /// A reader that spends an allowance.
-struct Spending<'a, R>(R, &'a mut Allowance);
+struct Spending<'a, R>(R, &'a mut UnpackBudget);
 
 impl<R: Read> Read for Spending<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(reader, Allowance(left)) = self;
+        let Self(reader, UnpackBudget(left)) = self;
         let count = reader.read(buffer)?;
         *left = left.checked_sub(count as u64).ok_or_else(|| {
             io::Error::other(format!(
@@ -38,7 +38,7 @@ impl<R: Read> Read for Spending<'_, R> {
     }
 }
 
-impl Allowance {
+impl UnpackBudget {
     /// The bytes that `content` unpacks to.
     pub fn unpack(&mut self, content: &Content) -> io::Result<impl Read + use<'_>> {
         self.0 = self.0.saturating_add(content.length().saturating_mul(MAX_RATIO));

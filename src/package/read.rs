@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use super::meta::META_GROUP;
 use super::{BASE_ROLE, Error, Meta, ROLE, Result, STREAM_FILE, layer};
 use crate::files::read_bounded;
-use crate::oci::{Allowance, Content, Descriptor, Digest, Image, Manifest};
+use crate::oci::{Content, Descriptor, Digest, Image, Manifest, UnpackBudget};
 use crate::yaml::{self, Source};
 
 /// A compressed layer cannot usefully be much larger than the YAML in it.
@@ -124,7 +124,7 @@ impl Package {
 #[derive(Default)]
 struct Search {
     at_any_depth: bool,
-    allowance: Allowance,
+    allowance: UnpackBudget,
     /// Digests of the paths that higher layers hide, which take less room than the paths.
     hidden: HashSet<Digest>,
 }

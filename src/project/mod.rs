@@ -4,20 +4,22 @@ mod edit;
 mod fresh;
 mod graph;
 mod lock;
-mod platform;
+mod lock_diff;
 mod root_file;
 pub mod sbom;
+mod xpkg_yaml;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::xpkg_yaml::{NameRef, PackageOptions};
 pub use edit::RootFile;
 pub use fresh::Staleness;
 pub use graph::{Graph, Link};
 pub use lock::{Edge, Lock, Locked, LockedRoot, Resolution};
-pub use platform::{NameRef, PackageOptions};
+pub use lock_diff::{Change, changes};
 
 use crate::diagnostic::joined;
 use crate::oci::{Client, MirrorRule, Repository};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Project, Result, Root, platform};
+use super::{Project, Result, Root, xpkg_yaml};
 use crate::oci::{NameError, Repository};
 use crate::package::{Dependency, Requirement, is_object_name, repository_for};
 use crate::version::Target;
@@ -56,7 +56,7 @@ fn parse_any_style(path: &Path, source: &Source, target: Option<&Target>) -> Res
     let mut project =
         Project { path: path.into(), name: DEFAULT_NAME.into(), target: target.cloned(), ..Project::default() };
     let Some((document, style)) = documents.iter().find_map(|document| Some((document, style_of(document)?))) else {
-        platform::parse(&source.only_document()?, &mut project)?;
+        xpkg_yaml::parse(&source.only_document()?, &mut project)?;
         let indexes = (0..project.roots.len()).collect();
         return Ok((project, Placement { style: Style::Platform, indexes }));
     };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::{Error, Result, release};
+use super::{Error, Result, candidate};
 use crate::Warning;
 use crate::oci::{Client, Identifier, Repository};
 use crate::package::Meta;
@@ -30,9 +30,9 @@ pub async fn audit(client: &Client, project: &Project, lock: &Lock) -> Result<Au
 }
 
 async fn check(client: &Client, project: &Project, locked: &Locked) -> Result<(Repository, Meta)> {
-    let (release, meta) = release::read(client, &locked.reference(), project.target.as_ref()).await?;
+    let (release, meta) = candidate::read(client, &locked.reference(), project.target.as_ref()).await?;
     let runtime_agrees = match (&locked.runtime, release.runtime(project.target.as_ref()).and_then(Result::ok)) {
-        (Some(pinned), Some(wanted)) => release::is_pin_of(pinned, &wanted),
+        (Some(pinned), Some(wanted)) => candidate::is_pin_of(pinned, &wanted),
         (pinned, wanted) => pinned.is_none() && wanted.is_none(),
     };
     let actual = &release.entry;

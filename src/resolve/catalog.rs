@@ -11,8 +11,8 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::candidate::Candidate;
 use super::preference::Preferences;
-use super::release::Release;
 use super::{Error, MAX_PACKAGES, Result};
 use crate::oci::{Client, Digest, Reference, Repository, Tag};
 use crate::package::Requirement;
@@ -22,7 +22,7 @@ use crate::version::{Constraint, Dialect, Version};
 #[async_trait]
 pub(super) trait Universe: Send + Sync {
     async fn tags(&self, package: &Repository) -> Result<Vec<Tag>>;
-    async fn release(&self, reference: &Reference) -> Result<Release>;
+    async fn release(&self, reference: &Reference) -> Result<Candidate>;
     async fn digest_of(&self, reference: &Reference) -> Result<Option<Digest>>;
 }
 
@@ -73,7 +73,7 @@ pub(super) struct Catalog {
     universe: Arc<dyn Universe>,
     pub preferences: Preferences,
     versions: Mutex<HashMap<Repository, Pending<Arc<Versions>>>>,
-    releases: Mutex<HashMap<Reference, Pending<Arc<Release>>>>,
+    releases: Mutex<HashMap<Reference, Pending<Arc<Candidate>>>>,
     digests: Mutex<HashMap<Reference, Pending<Option<Digest>>>>,
     explored: Mutex<HashSet<Reference>>,
     stop: CancellationToken,
@@ -130,7 +130,7 @@ impl Catalog {
         })
     }
 
-    pub fn release(&self, reference: &Reference) -> Pending<Arc<Release>> {
+    pub fn release(&self, reference: &Reference) -> Pending<Arc<Candidate>> {
         self.once(&self.releases, reference, |universe, reference| async move {
             universe.release(&reference).await.map(Arc::new)
         })

@@ -5,27 +5,23 @@
 //! the same lock, in whatever order replies arrive.
 
 mod audit;
+mod candidate;
 mod catalog;
-mod changes;
-mod explain;
 mod outdated;
 mod preference;
-mod release;
 mod solver;
-mod turns;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use self::solver::explain::Conflict;
 pub use audit::{Audit, audit};
 pub use catalog::{Versions, versions};
-pub use changes::{Change, changes};
-pub use explain::Conflict;
 pub use outdated::{Outdated, outdated};
 
+use self::candidate::Registries;
 use self::catalog::{Catalog, Universe};
 use self::preference::Preferences;
-use self::release::Registries;
 use crate::diagnostic::joined;
 use crate::oci::{self, Client, Repository};
 use crate::package::{self, Kind};
@@ -148,7 +144,7 @@ pub async fn resolve(
     }
     let releases = solve(Registries::new(client, project), project, previous, options).await?;
     let mut warnings = check_kinds(project, &releases)?;
-    let packages = release::with_runtimes(client, project, &releases, previous, options, &mut warnings).await?;
+    let packages = candidate::with_runtimes(client, project, &releases, previous, options, &mut warnings).await?;
     let lock = Lock::new(project, options.resolution, packages);
     project.check_installable(&lock)?;
     let is_kept = |locked: &&Locked| {
@@ -166,7 +162,7 @@ async fn solve(
     project: &Project,
     previous: Option<&Lock>,
     options: &Options,
-) -> Result<Vec<Arc<release::Release>>> {
+) -> Result<Vec<Arc<candidate::Candidate>>> {
     let catalog = Catalog::new(universe, Preferences::new(project, previous, options));
     let _stop_fetching = catalog.stop_on_drop();
     // The last lock is a good guess at the graph, so no level need wait for the one above it.
@@ -176,7 +172,7 @@ async fn solve(
 }
 
 /// The author of the root file can correct a wrong kind. A third party's is installed as what it is.
-fn check_kinds(project: &Project, releases: &[Arc<release::Release>]) -> Result<Vec<Warning>> {
+fn check_kinds(project: &Project, releases: &[Arc<candidate::Candidate>]) -> Result<Vec<Warning>> {
     let kinds: HashMap<_, _> = releases.iter().map(|release| (&release.entry.package, release.entry.kind)).collect();
     let mismatch = |package, declared: Option<Kind>| {
         declared.zip(kinds.get(package).copied()).filter(|(declared, actual)| declared != actual)

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use serde::Serialize;
 
-use super::{Options, Result, Upgrade, audit, release, solve, versions};
+use super::{Options, Result, Upgrade, audit, candidate, solve, versions};
 use crate::Warning;
 use crate::oci::{Client, Repository, Tag};
 use crate::project::{Graph, Lock, Locked, Project};
@@ -29,7 +29,7 @@ pub async fn outdated(client: &Client, project: &Project, lock: &Lock) -> Result
     let options = Options { upgrade: Upgrade::Everything, ..Options::default() };
     let listing = try_join_all(lock.packages().iter().map(|locked| versions(client, &locked.package)));
     let moved = async { Ok(audit::moved_tags(client, lock.packages().iter()).await) };
-    let solving = solve(release::Registries::new(client, project), project, Some(lock), &options);
+    let solving = solve(candidate::Registries::new(client, project), project, Some(lock), &options);
     let (releases, lists, warnings) = tokio::try_join!(solving, listing, moved)?;
     let upgraded =
         Lock::new(project, options.resolution, releases.iter().map(|release| release.entry.clone()).collect());
@@ -80,7 +80,7 @@ async fn holders(
     if allowed.is_family_root() {
         return Ok(vec!["its family's newest member".into()]);
     }
-    let newest = release::read(client, &allowed.package.at(latest.clone()), project.target.as_ref()).await?.0.entry;
+    let newest = candidate::read(client, &allowed.package.at(latest.clone()), project.target.as_ref()).await?.0.entry;
     let objection = project.target.as_ref().and_then(|target| graph.lock.objection_to(&newest, target));
     let unmet = newest.depends_on.iter().filter(|edge| {
         graph.lock.get(&edge.package).is_none_or(|locked| !locked.satisfies(&edge.version, project.dialect()))

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use proptest::prelude::*;
 
-use super::release::Release;
+use super::candidate::Candidate;
 use super::*;
 use crate::oci::{Digest, Reference, Tag};
 use crate::package::Requirement;
@@ -53,7 +53,7 @@ impl Universe for Random {
         Ok((0..VERSIONS).map(tag).collect())
     }
 
-    async fn release(&self, reference: &Reference) -> Result<Release> {
+    async fn release(&self, reference: &Reference) -> Result<Candidate> {
         self.delay(&reference.to_string()).await;
         let (package, version) = self.find(reference);
         let depends_on: Vec<_> = self.0[package][version]
@@ -71,7 +71,7 @@ impl Universe for Random {
             runtime: None,
             depends_on,
         };
-        Ok(Release {
+        Ok(Candidate {
             declared: entry.depends_on.iter().map(|edge| (edge.clone(), None)).collect(),
             entry,
             runtime_image: None,

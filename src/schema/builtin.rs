@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::sketch::Sketches;
-use super::{Crd, Json};
+use super::Crd;
+use super::shorthand::Sketches;
+use crate::json::Json;
 
 static SKETCHES: LazyLock<Sketches> = LazyLock::new(|| Sketches::parse(include_str!("builtin.yaml")));
 

@@ -6,8 +6,9 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Crd, Json, OPEN, REQUIRED_PARAMETER};
+use super::{Crd, OPEN, REQUIRED_PARAMETER};
 use crate::diagnostic::{Excerpt, joined};
+use crate::json::Json;
 
 /// What a change does to existing objects and manifests, from least to most.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]

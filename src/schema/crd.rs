@@ -5,8 +5,9 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Json, copy_fields, slot, xrd};
+use super::{copy_fields, xrd};
 use crate::diagnostic::Excerpt;
+use crate::json::{Json, slot};
 use crate::version::Target;
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
@@ -108,7 +109,7 @@ impl Crd {
             let mut version = json!({"schema": old["validation"]});
             copy_fields(old, &mut version, &["subresources"]);
             copy_fields(listed, &mut version, &["name", "served", "storage", "deprecated", "schema", "subresources"]);
-            let root = slot(&mut version["schema"], "openAPIV3Schema");
+            let root = slot(&mut version["schema"], &["openAPIV3Schema"]);
             if root.is_null() {
                 *root = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
             }

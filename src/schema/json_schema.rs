@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Crd, EMBEDDED, OPEN, builtin, slot};
+use super::{Crd, EMBEDDED, OPEN, builtin};
+use crate::json::slot;
 
 impl Crd {
     /// The JSON Schema of one version, which refuses the fields that the API server would.
@@ -23,7 +24,7 @@ fn close(schema: &mut Value, is_root: bool) {
     // A CRD leaves the standard fields out, or says only that `metadata` is an object.
     if is_root || schema[EMBEDDED] == true {
         for key in ["apiVersion", "kind", "metadata"] {
-            *slot(&mut schema["properties"], key) = builtin::resource()["properties"][key].clone();
+            *slot(&mut schema["properties"], &[key]) = builtin::resource()["properties"][key].clone();
         }
     }
     if schema["type"] == "object"

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{EMBEDDED, FieldPath, Json, OPEN, Step, builtin};
+use super::{EMBEDDED, FieldPath, OPEN, Step, builtin};
 use crate::diagnostic::{Excerpt, closest, joined};
+use crate::json::Json;
 
 /// What a schema says about a path.
 #[derive(Debug)]

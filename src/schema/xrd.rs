@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::sketch::Sketches;
-use super::{Crd, Era, Json, copy_fields, slot};
+use super::shorthand::Sketches;
+use super::{Crd, Era, copy_fields};
+use crate::json::{Json, slot};
 
 const LEGACY: &str = "LegacyCluster";
 /// A composite's name becomes the value of a label.
@@ -103,12 +104,12 @@ fn crd(xrd: &Value, role: &Role<'_>) -> Crd {
     let given = &xrd["spec"];
     let mut metadata = json!({"name": format!("{}.{}", role.names["plural"].text(), given["group"].text())});
     for (key, value) in xrd["metadata"]["labels"].fields().chain(given["metadata"]["labels"].fields()) {
-        *slot(&mut metadata["labels"], key) = value.clone();
+        *slot(&mut metadata["labels"], &[key]) = value.clone();
     }
     copy_fields(&given["metadata"], &mut metadata, &["annotations"]);
 
     let mut names = role.names.clone();
-    *slot(&mut names, "categories") =
+    *slot(&mut names, &["categories"]) =
         role.names["categories"].items().iter().cloned().chain([role.category.into()]).collect();
     let mut spec = json!({
         "group": given["group"],

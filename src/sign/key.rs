@@ -17,7 +17,7 @@ use sigstore_crypto::{KeyPair, VerificationKey};
 use sigstore_types::{DerPublicKey, SignatureBytes};
 
 use super::{Error, Result};
-use crate::files::{self, Draft, Readers};
+use crate::files::{self, AtomicFile, Readers};
 
 const PRIVATE_LABELS: [&str; 2] = ["ENCRYPTED SIGSTORE PRIVATE KEY", "ENCRYPTED COSIGN PRIVATE KEY"];
 const COST: u64 = 1 << 16;
@@ -135,11 +135,11 @@ pub fn generate_key_files(prefix: &Path, password: impl FnOnce() -> std::io::Res
     let (private, public) = generate(&password).ok_or_else(|| source.unusable("the system gave no random numbers"))?;
     let mut drafts = Vec::new();
     for (path, text, readers) in [(&paths[0], private, Readers::Owner), (&paths[1], public, Readers::Anyone)] {
-        let draft = drafts.push_mut(Draft::new(path, readers)?);
+        let draft = drafts.push_mut(AtomicFile::new(path, readers)?);
         draft.write_all(text.as_bytes())?;
         draft.sync()?;
     }
-    drafts.into_iter().try_for_each(Draft::commit_new)?;
+    drafts.into_iter().try_for_each(AtomicFile::commit_new)?;
     Ok(paths)
 }
 

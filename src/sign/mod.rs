@@ -3,10 +3,10 @@
 //! cosign has two formats. The legacy one is a `sha256-<hex>.sig` tag, and is the only one that
 //! Crossplane reads. The bundle is an OCI referrer, and is the default of cosign 3.
 
-mod found;
 mod key;
 mod payload;
 mod policy;
+mod read;
 mod services;
 mod signer;
 mod verify;
@@ -15,7 +15,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use found::{Listed, list};
+pub use self::read::{Listed, list};
 pub use key::{KeySource, PrivateKey, PublicKey, generate_key_files};
 pub use policy::{Authority, Matcher, Policy, Rule};
 pub use services::{DEFAULT_FULCIO, DEFAULT_REKOR, Keyless};

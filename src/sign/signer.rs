@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use sigstore_types::KindVersion;
 use url::Url;
 
-use super::found::{self, Found};
 use super::payload::{self, SIGNATURE_PREDICATE};
+use super::read::{self, StoredSignature};
 use super::{Error, Format, Keyless, PrivateKey, Result, services};
 use crate::oci::{Assembly, Attacher, Client, Digest, Manifest, Sink, media};
 
@@ -44,8 +44,8 @@ impl Signer {
             return Err(Error::Unnamed(sink.place()));
         }
         let (subject, existing) =
-            tokio::try_join!(async { Ok(sink.manifest(&digest.into()).await?) }, found::read_all(sink, digest))?;
-        let is_ours = |found: &&Found| {
+            tokio::try_join!(async { Ok(sink.manifest(&digest.into()).await?) }, read::read_all(sink, digest))?;
+        let is_ours = |found: &&StoredSignature| {
             let is_signature =
                 found.claim.predicate_type == SIGNATURE_PREDICATE && found.claim.digests.contains(&digest.to_string());
             is_signature

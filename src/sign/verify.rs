@@ -11,11 +11,11 @@ use sigstore_verify::{
     CertificateError, PublicKeyVerificationPolicy, TransparencyLogError, VerificationPolicy, VerificationResult,
 };
 
-use super::found::{self, Found};
 use super::payload::{self, SIGNATURE_PREDICATE};
+use super::read::{self, StoredSignature};
 use super::{Authority, Error, Format, Matcher, Policy, PublicKey, Rejection, Result};
 use crate::files;
-use crate::oci::{Client, Digest, Image, Reference, Repo};
+use crate::oci::{Client, Digest, Image, Reference, RepositoryReader};
 
 /// That a package is trusted, and on what grounds.
 #[derive(Clone, Debug, Serialize)]
@@ -114,7 +114,7 @@ impl Verifier {
     /// Passes if any one authority vouches for all of its predicate types.
     async fn check(
         &self,
-        repo: &Repo,
+        repo: &RepositoryReader,
         package: &Reference,
         digest: Digest,
         demands: &[(&Authority, Vec<&str>)],
@@ -131,7 +131,7 @@ impl Verifier {
         let (found, mut reasons) = if demands.is_empty() {
             (Vec::new(), vec![Rejection::Uncovered])
         } else {
-            (found::read_all(repo, digest).await?, Vec::new())
+            (read::read_all(repo, digest).await?, Vec::new())
         };
         'authorities: for (authority, predicate_types) in demands {
             let key = if let Authority::Key(source) = authority { Some(PublicKey::load(source)?) } else { None };
@@ -173,7 +173,7 @@ impl Verifier {
 
     fn judge(
         &self,
-        found: &Found,
+        found: &StoredSignature,
         authority: &Authority,
         key: Option<&PublicKey>,
         package: &Reference,
@@ -222,7 +222,7 @@ impl Verifier {
 
     fn consult_sigstore(
         &self,
-        found: &Found,
+        found: &StoredSignature,
         digest: Digest,
         policy: &impl sigstore_verify::Policy,
     ) -> Result<sigstore_verify::Result<VerificationResult>> {
@@ -266,7 +266,7 @@ fn predicate_uri(name: &str) -> &str {
     }
 }
 
-fn absence(predicate_type: &str, found: &[Result<Found, Rejection>]) -> Rejection {
+fn absence(predicate_type: &str, found: &[Result<StoredSignature, Rejection>]) -> Rejection {
     match found.iter().flatten().next() {
         _ if predicate_type != SIGNATURE_PREDICATE => Rejection::NoAttestation(predicate_type.into()),
         Some(attestation) => Rejection::OnlyAttested(attestation.claim.predicate_type.clone()),

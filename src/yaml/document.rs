@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
-use super::{Chunk, Error, Node, slips};
+use super::{Chunk, Error, Node, hints};
 use crate::Warning;
 use crate::diagnostic::Excerpt;
 
@@ -96,7 +96,7 @@ impl<'a> Document<'a> {
                     _ => break,
                 }
             }
-            let (message, hint) = slips::misfit(&error.inner().to_string(), key.map(String::as_str), node);
+            let (message, hint) = hints::misfit(&error.inner().to_string(), key.map(String::as_str), node);
             Error::Invalid { file: self.file().into(), line: line as usize, message, hint }
         })
     }

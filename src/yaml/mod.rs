@@ -5,10 +5,10 @@
 
 mod document;
 mod edit;
+mod hints;
 mod load;
 mod node;
 mod scalar;
-mod slips;
 mod source;
 mod write;
 

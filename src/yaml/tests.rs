@@ -117,7 +117,7 @@ proptest! {
     #[test]
     fn what_we_print_reads_back_the_same(value in any_value()) {
         let document = json!({"value": value});
-        prop_assert_eq!(values(&crate::inert::escaped(&to_string(&document))), [document]);
+        prop_assert_eq!(values(&crate::escape::escaped(&to_string(&document))), [document]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use granit_parser::Event;
 use serde::Serialize;
 
 use super::load::events;
-use crate::inert;
+use crate::escape;
 
 /// Writes one document.
 ///
@@ -13,17 +13,17 @@ use crate::inert;
 /// If `value` has no YAML form, which plain data always has.
 pub fn to_string(value: &impl Serialize) -> String {
     let text = to_unescaped_string(value);
-    if inert::escaped(&text) == text {
+    if escape::escaped(&text) == text {
         return text;
     }
     // An escape means something only between double quotes, so each scalar that needs one gets them.
     let (mut result, mut copied) = (String::new(), 0);
     for (event, span) in events(&text).map_while(Result::ok) {
         if let (Event::Scalar { value, .. }, Some(range)) = (event, span.byte_range())
-            && inert::escaped(&text[range.clone()]) != text[range.clone()]
+            && escape::escaped(&text[range.clone()]) != text[range.clone()]
         {
             let quoted = to_unescaped_string(&serde_saphyr::DoubleQuoted(value));
-            result.extend([&text[copied..range.start], &inert::escaped(quoted.trim_end())]);
+            result.extend([&text[copied..range.start], &escape::escaped(quoted.trim_end())]);
             copied = range.end;
         }
     }

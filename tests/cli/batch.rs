@@ -39,7 +39,7 @@ fn the_real_aws_template_gives_a_family_that_resolves() {
     let stored = sandbox.xpkg("inspect out/linux_arm64/provider-aws-s3-v1.0.0.xpkg --json").ok().json();
     assert_eq!((stored["apis"].as_array().unwrap().len(), &stored["platforms"]), (50, &json!(["linux/arm64"])));
 
-    sandbox.xpkg(&batch).ok().says("/org/provider-family-aws:v1.0.0@sha256:");
+    sandbox.xpkg(&batch).ok().prints("/org/provider-family-aws:v1.0.0@sha256:");
     let mut uploads: Vec<_> = proxy.take_log().iter().flat_map(|seen| seen.query("digest")).collect();
     uploads.sort();
     // Two bases and two programs in all; a stream and two configs each; and the examples of s3.
@@ -49,7 +49,7 @@ fn the_real_aws_template_gives_a_family_that_resolves() {
     sandbox.run(&crane, &format!("export --platform linux/arm64 {s3}:v1.0.0 files.tar")).ok();
     assert_eq!(sandbox.run("tar", "xOf files.tar usr/local/bin/provider").ok().stdout, "linux_arm64");
     sandbox.write("xpkg.yaml", format!("packages: [{{package: '{s3}', version: v1}}]"));
-    sandbox.xpkg("tree").ok().says("provider-family-aws v1.0.0 (>= 0.0.0)");
+    sandbox.xpkg("tree").ok().prints("provider-family-aws v1.0.0 (>= 0.0.0)");
 }
 
 #[test]
@@ -64,9 +64,9 @@ fn the_template_has_upstreams_helpers_and_one_bad_service_stops_the_push() {
     let batch = format!(
         "{FLAGS} --family-package-url-format oci:out:r.test/org/%s:v1.0.0 --service-metadata services.yaml --template-var Tier=global --provider-name-suffix-for-push next"
     );
-    sandbox.xpkg(&format!("{batch} --smaller-providers a,absent")).exits(2).says("bin/linux_amd64/absent");
+    sandbox.xpkg(&format!("{batch} --smaller-providers a,absent")).exits(2).reports("bin/linux_amd64/absent");
     assert!(!sandbox.path("out").exists());
-    sandbox.xpkg(&format!("{batch} --smaller-providers a,b")).ok().says("has no types");
+    sandbox.xpkg(&format!("{batch} --smaller-providers a,b")).ok().reports("has no types");
     let annotations = |service: &str| {
         stream(&sandbox, &format!("oci:out:r.test/org/provider-aws-next-{service}:v1.0.0"))
             .split_once("annotations:\n")

@@ -86,7 +86,7 @@ fn files_as_people_save_them_give_one_digest_and_comments_never_ship() {
     assert_eq!(stream(&sandbox, "p.xpkg"), format!("---\n{META}---\n{clean}"));
 
     sandbox.write("a.yaml", format!("{}  name: b\n", composition("a")));
-    sandbox.xpkg("build --list").ok().says("a.yaml:5: key `name` appears twice").says("Composition    b");
+    sandbox.xpkg("build --list").ok().reports("a.yaml:5: key `name` appears twice").prints("Composition    b");
 }
 
 #[test]
@@ -154,8 +154,8 @@ fn every_fault_is_reported_at_its_line_in_one_run() {
     let run = sandbox
         .xpkg("build -o p.xpkg")
         .exits(2)
-        .says("may not hold `Bucket`, only CompositeResourceDefinition, Composition")
-        .says(".xpkgignore");
+        .reports("may not hold `Bucket`, only CompositeResourceDefinition, Composition")
+        .reports(".xpkgignore");
     let places: Vec<_> =
         run.stderr.lines().filter_map(|line| line.strip_prefix("error: ")?.split(": ").next()).collect();
     assert_eq!(
@@ -173,12 +173,12 @@ fn every_fault_is_reported_at_its_line_in_one_run() {
     assert!(!sandbox.path("p.xpkg").exists());
 
     let sandbox = Sandbox::new();
-    sandbox.xpkg("build").exits(2).says("no package metadata");
+    sandbox.xpkg("build").exits(2).reports("no package metadata");
     sandbox.write(
         "crossplane.yaml",
         format!("{META}spec:\n  dependsOn:\n    - provider: r.test/org/p\n      version: main\n"),
     );
-    sandbox.xpkg("build").exits(2).says("crossplane.yaml:8: `main` is not a version constraint");
+    sandbox.xpkg("build").exits(2).reports("crossplane.yaml:8: `main` is not a version constraint");
 }
 
 #[test]
@@ -190,27 +190,31 @@ fn links_are_followed_once_and_loops_and_excess_are_refused() {
     }
     assert_eq!(listed(&sandbox, ""), "demo a");
     symlink(".", sandbox.path("loop")).unwrap();
-    sandbox.xpkg("build").exits(2).says("loops back");
+    sandbox.xpkg("build").exits(2).reports("loops back");
     sandbox.xpkg("build --ignore loop").ok();
     fs::remove_file(sandbox.path("loop")).unwrap();
 
     fs::File::create(sandbox.path("huge.yaml")).unwrap().set_len(201 << 20).unwrap();
-    sandbox.xpkg("build").exits(2).says("limit of 200 MiB");
+    sandbox.xpkg("build").exits(2).reports("limit of 200 MiB");
     sandbox.write("huge.yaml", format!("{}spec: {}", composition("deep"), "[".repeat(100_000)));
-    sandbox.xpkg("build").exits(2).says("huge.yaml:5");
+    sandbox.xpkg("build").exits(2).reports("huge.yaml:5");
 }
 
 #[test]
 fn templates_build_at_once_and_git_templates_run_their_script_only_when_asked() {
     let sandbox = Sandbox::new();
     sandbox.xpkg("init network configuration -d network --offline").ok();
-    sandbox.xpkg("build -f network").ok().says("Configuration network: 2 objects, 1 example");
-    sandbox.xpkg("init network configuration -d network").exits(2).says("not empty");
+    sandbox.xpkg("build -f network").ok().reports("Configuration network: 2 objects, 1 example");
+    sandbox.xpkg("init network configuration -d network").exits(2).reports("not empty");
     sandbox.xpkg("init production platform -d platform").ok();
     sandbox.xpkg("lock -f platform --offline").ok();
     sandbox.xpkg("build -f platform").ok();
-    sandbox.xpkg("lint -f platform").ok().says("`xpkg lint -f platform/crossplane.yaml` checks that");
-    sandbox.xpkg("lint -f platform/crossplane.yaml --no-dependencies").ok().never_says("beside it").says("3 objects");
+    sandbox.xpkg("lint -f platform").ok().reports("`xpkg lint -f platform/crossplane.yaml` checks that");
+    sandbox
+        .xpkg("lint -f platform/crossplane.yaml --no-dependencies")
+        .ok()
+        .never_says("beside it")
+        .reports("3 objects");
     sandbox.xpkg("lint -f network --no-dependencies").ok().never_says("beside it");
 
     sandbox.write("template/NOTES.txt", "Read me.");
@@ -218,7 +222,7 @@ fn templates_build_at_once_and_git_templates_run_their_script_only_when_asked() 
     let commit = "chmod +x init.sh && git init -q -b trunk && git add . && git -c user.name=t -c user.email=t@t.test commit -qm t";
     sandbox.run("sh", &format!("-c 'cd template && {commit}'")).ok();
     let url = format!("file://{}", sandbox.path("template").display());
-    sandbox.xpkg(&format!("init mine {url} -d quiet")).ok().says("Read me.").says("was not run");
+    sandbox.xpkg(&format!("init mine {url} -d quiet")).ok().prints("Read me.").reports("was not run");
     assert!(!sandbox.path("quiet/ran").exists() && !sandbox.path("quiet/.git").exists());
     sandbox.xpkg(&format!("init mine {url} -d run -r -b trunk")).ok();
     assert_eq!(sandbox.read("run/ran"), "mine\n");

@@ -42,19 +42,19 @@ fn downloads_survive_resets_corruption_and_silence() {
     sandbox
         .xpkg(&format!("pull {}/org/provider-x:v1.0.0 -o bad.xpkg", proxy.host))
         .exits(3)
-        .says(&proxy.host)
-        .says("does not match");
+        .reports(&proxy.host)
+        .reports("does not match");
     sandbox
         .xpkg(&format!("copy {0}/org/provider-x:v1.0.0 {1}/org/y:v1.0.0", proxy.host, registry.host))
         .exits(3)
-        .says("does not match");
+        .reports("does not match");
     assert!(!sandbox.path("bad.xpkg").exists() && !registry.storage("repositories/org/y/_manifests").exists());
     proxy.set([first(usize::MAX, "GET", "/tags/", || Action::Stall)]);
     sandbox
         .xpkg(&format!("versions {}/org/provider-x --stall-timeout 500ms", proxy.host))
         .exits(3)
-        .says(&proxy.host)
-        .says("silent");
+        .reports(&proxy.host)
+        .reports("silent");
 }
 
 #[test]
@@ -114,9 +114,9 @@ fn a_mirror_survives_a_fifth_of_all_requests_failing_and_heeds_retry_after() {
     let log = from.take_log();
     assert!(log[log.len() - 1].at - log[log.len() - 2].at >= Duration::from_secs(1));
     from.set([always("GET", "/tags/", refusal(429, "TOOMANYREQUESTS").header("retry-after", 21_600))]);
-    sandbox.xpkg(&list).exits(3).says(&from.host).says("429");
+    sandbox.xpkg(&list).exits(3).reports(&from.host).reports("429");
     from.set([always("GET", "/tags/", refusal(500, "BROKEN\u{1b}[2J"))]);
-    sandbox.xpkg(&list).exits(3).says(&from.host).says("500").says("BROKEN").never_says("\u{1b}");
+    sandbox.xpkg(&list).exits(3).reports(&from.host).reports("500").reports("BROKEN").never_says("\u{1b}");
 }
 
 #[test]
@@ -169,17 +169,17 @@ fn every_paging_style_gives_the_whole_list_or_an_error() {
     proxy.set([always("GET", "n=1000", refusal(413, "TOO_MANY_TAGS_REQUESTED")), modes::paged(Paging::Link, 100)]);
     assert_eq!(graph.sandbox.xpkg(&list).ok().stdout.lines().count(), 120);
     proxy.set([modes::paged(Paging::Hopeless, 7)]);
-    graph.sandbox.xpkg(&list).exits(3).says("next page is broken");
+    graph.sandbox.xpkg(&list).exits(3).reports("next page is broken");
     proxy.set([always(
         "GET",
         "/tags/",
         Answer::new(200, json!({"tags": (0..=100_000).map(|patch| format!("v1.0.{patch}")).collect::<Vec<_>>()})),
     )]);
-    graph.sandbox.xpkg(&list).exits(3).says("limit of 100000 tags");
+    graph.sandbox.xpkg(&list).exits(3).reports("limit of 100000 tags");
     proxy.set([always("GET", "/manifests/", Answer::new(200, " ".repeat(5 << 20)))]);
     graph
         .sandbox
         .xpkg(&format!("inspect r.test/org/p:v1.0.0 --mirror r.test={}", proxy.host))
         .exits(3)
-        .says("limit of 4 MiB");
+        .reports("limit of 4 MiB");
 }

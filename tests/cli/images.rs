@@ -74,14 +74,14 @@ fn a_runtime_embeds_from_any_source_with_its_config_whole_and_one_family_of_medi
             "{source}"
         );
     }
-    sandbox.xpkg("build --embed-runtime-image absent").exits(2).says("from Docker");
-    sandbox.xpkg("build --embed-runtime-image-tarball crossplane.yaml").exits(2).says("not a tar archive");
-    sandbox.xpkg("build -o q.xpkg").ok().says("has no runtime");
+    sandbox.xpkg("build --embed-runtime-image absent").exits(2).reports("from Docker");
+    sandbox.xpkg("build --embed-runtime-image-tarball crossplane.yaml").exits(2).reports("not a tar archive");
+    sandbox.xpkg("build -o q.xpkg").ok().reports("has no runtime");
 
     // A package on top of a package has only its own content.
     sandbox.write("other/crossplane.yaml", META.replace("Configuration", "Function"));
     sandbox.xpkg("build -f other --embed-runtime-image-tarball p.xpkg -o f.xpkg").ok();
-    sandbox.xpkg("inspect f.xpkg").ok().says("Function");
+    sandbox.xpkg("inspect f.xpkg").ok().prints("Function");
     sandbox.write("../home/amd64.tar", std::fs::read(sandbox.path("f.xpkg")).unwrap());
     assert!(stream(&sandbox, "--from-daemon f-amd64").contains("kind: Function"));
 }
@@ -94,23 +94,23 @@ fn several_platforms_make_one_index_whether_in_one_file_or_many() {
         format!("push {}/org/p", registry.host),
     );
     let digest = sandbox.xpkg(build).ok().line();
-    let pushed = sandbox.xpkg(&format!("{push}:v1.0.0")).ok().says(&digest).line();
+    let pushed = sandbox.xpkg(&format!("{push}:v1.0.0")).ok().prints(&digest).line();
     sandbox.run(need!(program("crane")), &format!("validate --remote {pushed}")).ok();
     assert_eq!(
         sandbox.xpkg(&format!("inspect {pushed} --json")).ok().json()["platforms"],
         json!(["linux/amd64", "linux/arm64"])
     );
     sandbox.xpkg(&format!("{build} --split-platforms")).ok();
-    sandbox.xpkg(&format!("{push}:v1.0.0")).exits(2).says("several `.xpkg` files");
+    sandbox.xpkg(&format!("{push}:v1.0.0")).exits(2).reports("several `.xpkg` files");
     sandbox
         .xpkg(&format!("{push}:v1.0.0 -f p-linux_amd64.xpkg,p-linux_arm64.xpkg"))
         .ok()
-        .says(&digest)
-        .says("Unchanged");
+        .prints(&digest)
+        .reports("Unchanged");
     sandbox
         .xpkg(&format!("{push}:twice -f p.xpkg -f p-linux_arm64.xpkg"))
         .exits(2)
-        .says("two images are for linux/arm64");
+        .reports("two images are for linux/arm64");
     for transport in ["docker-archive", "oci-archive"] {
         sandbox.run(need!(program("skopeo")), &format!("inspect {transport}:p-linux_amd64.xpkg")).ok();
     }
@@ -127,8 +127,8 @@ fn several_platforms_make_one_index_whether_in_one_file_or_many() {
     assert!(manifest("-f p-linux_arm64.xpkg")["layers"].is_array());
     assert_eq!(manifest("-f p.xpkg -a team=a=b")["annotations"], json!({"team": "a=b"}));
     sandbox.write("amd64.tar", docker_save("s390x"));
-    sandbox.xpkg(build).ok().says("no linux/amd64");
-    sandbox.xpkg(&format!("{push}:odd -f p.xpkg")).ok().says("no linux/amd64");
+    sandbox.xpkg(build).ok().reports("no linux/amd64");
+    sandbox.xpkg(&format!("{push}:odd -f p.xpkg")).ok().reports("no linux/amd64");
 }
 
 #[test]
@@ -144,21 +144,24 @@ fn only_a_release_tag_is_kept_from_moving() {
             sandbox.xpkg(&format!("push {place}:{tag} -f arm64.xpkg")).exits(code);
         }
         proxy.take_log();
-        sandbox.xpkg(&format!("push {place}:v1.0.0 -f amd64.xpkg")).ok().says("Unchanged");
+        sandbox.xpkg(&format!("push {place}:v1.0.0 -f amd64.xpkg")).ok().reports("Unchanged");
         assert!(proxy.take_log().iter().all(|seen| seen.method == "HEAD"));
         sandbox.xpkg(&format!("pull {place}:v1.0.0")).ok();
         sandbox
             .xpkg("inspect p-v1.0.0.xpkg")
             .ok()
-            .says(&first)
-            .says("Bucket.storage.acme.example.com")
-            .says("provider-family-acme >=v1.0.0");
+            .prints(&first)
+            .prints("Bucket.storage.acme.example.com")
+            .prints("provider-family-acme >=v1.0.0");
         sandbox.xpkg(&format!("push {place}@{first} -f arm64.xpkg")).exits(1);
         sandbox.xpkg(&format!("push {place}:v1.0.0 -f arm64.xpkg --force")).ok().never_says(&first);
     }
-    sandbox.xpkg(&format!("push {}/org/p:v2.0.0 -f amd64.tar", proxy.host)).exits(2).says("not a Crossplane package");
-    sandbox.xpkg("push org/p:v1.0.0").exits(2).says("names no registry");
-    sandbox.xpkg("pull oci:layout").exits(2).says("must be named");
+    sandbox
+        .xpkg(&format!("push {}/org/p:v2.0.0 -f amd64.tar", proxy.host))
+        .exits(2)
+        .reports("not a Crossplane package");
+    sandbox.xpkg("push org/p:v1.0.0").exits(2).reports("names no registry");
+    sandbox.xpkg("pull oci:layout").exits(2).reports("must be named");
 }
 
 #[test]
@@ -200,9 +203,9 @@ fn readers_accept_what_crossplane_accepts() {
         layout.save();
         let run = sandbox.xpkg(&format!("inspect oci:l:{tag}")).never_says("decoy");
         if is_package {
-            run.ok().says("real")
+            run.ok().prints("real")
         } else {
-            run.exits(2).says("no `package.yaml`")
+            run.exits(2).reports("no `package.yaml`")
         };
     }
     layout.add(

@@ -98,7 +98,7 @@ fn real_packages_go_the_whole_way_and_the_peers_agree() {
         real.map(|(_, path, version)| json!({"package": format!("xpkg.upbound.io/{path}"), "version": version}));
     sandbox.write("xpkg.yaml", json!({"crossplane": "v2.3.4", "packages": roots}).to_string());
     let lock = sandbox.xpkg("lock --json").ok().json();
-    sandbox.xpkg(&format!("mirror --to {}", mirror.host)).ok().says("19 images");
+    sandbox.xpkg(&format!("mirror --to {}", mirror.host)).ok().reports("19 images");
     for package in lock["packages"].as_array().unwrap() {
         let mirrored = format!("{}/{}:{}", mirror.host, package["package"], package["version"]);
         assert_eq!(package["digest"], sandbox.run(&crane, &format!("digest {mirrored}")).ok().line());
@@ -108,7 +108,7 @@ fn real_packages_go_the_whole_way_and_the_peers_agree() {
         sandbox.run(&crane, &format!("validate --remote {mirrored}")).ok();
         sandbox.run(&cosign, &format!("verify --key=cosign.pub --insecure-ignore-tlog=true --new-bundle-format=false --allow-http-registry {mirrored}")).ok();
         sandbox.xpkg(&format!("pull {mirrored} -o pulled.xpkg")).ok();
-        sandbox.xpkg("verify pulled.xpkg --key cosign.pub").ok().says("legacy, bundle");
+        sandbox.xpkg("verify pulled.xpkg --key cosign.pub").ok().prints("legacy, bundle");
     }
 }
 
@@ -144,7 +144,7 @@ fn the_crossplane_cli_builds_the_same_objects_and_each_pushes_the_others_file() 
         sandbox.xpkg(&format!("push -f theirs.xpkg {by_us}")).ok();
         let [ours, theirs] = [&by_them, &by_us].map(|reference| {
             sandbox.run(&crane, &format!("validate --remote {reference}")).ok();
-            sandbox.run(&crane, &format!("manifest {reference}")).ok().says(r#""io.crossplane.xpkg":"base""#);
+            sandbox.run(&crane, &format!("manifest {reference}")).ok().prints(r#""io.crossplane.xpkg":"base""#);
             sandbox.run(&cli, &format!("xpkg extract {reference} -o out.gz")).ok();
             let source = xpkg::yaml::Source::new(reference.clone(), sandbox.run("gzip", "-dc out.gz").ok().stdout);
             source.documents().unwrap().iter().map(|document| document.root().to_json()).collect::<Vec<_>>()

@@ -40,11 +40,11 @@ fn each_blob_travels_once_and_a_second_run_writes_nothing() {
         .sandbox
         .xpkg(&format!("{mirror} --dry-run --cache-dir other"))
         .ok()
-        .says("/m/r.test/org/provider-c:v1.0.0")
-        .says("1.05 MB");
+        .prints("/m/r.test/org/provider-c:v1.0.0")
+        .reports("1.05 MB");
     assert!(to.take_log().iter().all(|seen| ["GET", "HEAD"].contains(&seen.method.as_str())));
     from.take_log();
-    let run = graph.sandbox.xpkg(&mirror).ok().says("kind: ImageConfig").says("prefix: r.test/\n");
+    let run = graph.sandbox.xpkg(&mirror).ok().prints("kind: ImageConfig").prints("prefix: r.test/\n");
     assert!(run.stdout.contains(&format!("{}/m/r.test/", to.host)));
     let served = from
         .take_log()
@@ -60,7 +60,7 @@ fn each_blob_travels_once_and_a_second_run_writes_nothing() {
         blobs.sort();
         assert_eq!(blobs, distinct);
     }
-    graph.sandbox.xpkg(&mirror).ok().says("4 already in sync");
+    graph.sandbox.xpkg(&mirror).ok().reports("4 already in sync");
     assert!(to.take_log().iter().all(|seen| ["GET", "HEAD"].contains(&seen.method.as_str())));
     graph
         .sandbox
@@ -79,7 +79,7 @@ fn progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere() {
         4
     );
     let on_terminal = format!("-qec '\"$XPKG\" mirror --to {}/terminal' /dev/null", registry.host);
-    sandbox.run(need!(program("script")), &on_terminal).ok().says("/1.05 MB at ").says("B/s").says("Copied");
+    sandbox.run(need!(program("script")), &on_terminal).ok().prints("/1.05 MB at ").prints("B/s").prints("Copied");
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn an_archive_is_deterministic_and_carries_everything_across_an_air_gap() {
 
     let far = crate::support::Sandbox::new();
     far.write("platform.tar", fs::read(near.path("platform.tar")).unwrap());
-    far.xpkg(&format!("mirror --from oci:platform.tar --to {}/gap", registry.host)).ok().says("5 images");
+    far.xpkg(&format!("mirror --from oci:platform.tar --to {}/gap", registry.host)).ok().reports("5 images");
     let (lock, through) = (near.read("xpkg.lock"), format!("--mirror {}/gap", registry.host));
     fs::remove_file(near.path("xpkg.lock")).unwrap();
     near.xpkg(&format!("lock {through}")).ok();
@@ -113,26 +113,26 @@ fn an_archive_is_deterministic_and_carries_everything_across_an_air_gap() {
         near.xpkg(&format!("verify --key cosign.pub {through}")).ok().stdout.matches("legacy, bundle").count(),
         5
     );
-    near.xpkg(&format!("mirror --check --to {}/gap", registry.host)).ok().says("signatures were not compared");
+    near.xpkg(&format!("mirror --check --to {}/gap", registry.host)).ok().reports("signatures were not compared");
 }
 
 #[test]
 fn check_names_what_is_missing_and_repair_sends_it() {
     let ((graph, shared), registry) = (family(), need!(Registry::start()));
     let (sandbox, mirror) = (&graph.sandbox, format!("mirror --to r.test={}", registry.host));
-    sandbox.xpkg(&format!("{mirror} --check")).exits(1).says("org/top:v1.0.0 lacks the image");
+    sandbox.xpkg(&format!("{mirror} --check")).exits(1).prints("org/top:v1.0.0 lacks the image");
     sandbox.xpkg(&mirror).ok();
     fs::remove_dir_all(registry.storage(&format!("repositories/org/provider-b/_layers/sha256/{shared}"))).unwrap();
     fs::remove_dir_all(registry.storage("repositories/org/top/_manifests/tags/v1.0.0")).unwrap();
     let run = sandbox
         .xpkg(&format!("{mirror} --check"))
         .exits(1)
-        .says(&format!("provider-b:v1.0.0 lacks blob sha256:{shared}"))
-        .says("lacks tag v1.0.0");
+        .prints(&format!("provider-b:v1.0.0 lacks blob sha256:{shared}"))
+        .prints("lacks tag v1.0.0");
     assert_eq!(run.stdout.lines().count(), 2);
     sandbox.xpkg(&format!("{mirror} --repair")).ok();
     sandbox.xpkg(&format!("{mirror} --check")).ok();
-    sandbox.xpkg("mirror --to other.test=oci:x").exits(1).says("no mirror rule covers");
+    sandbox.xpkg("mirror --to other.test=oci:x").exits(1).reports("no mirror rule covers");
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_release_tag_with_other_content_stops_the_whole_mirror() {
     let ((graph, _), registry) = (family(), need!(Registry::start()));
     let mirror = format!("mirror --to r.test={}", registry.host);
     graph.sandbox.xpkg(&format!("copy r.test/org/provider-a:v1.0.0 {}/org/top:v1.0.0", registry.host)).ok();
-    graph.sandbox.xpkg(&mirror).exits(1).says("already holds").says("--force");
+    graph.sandbox.xpkg(&mirror).exits(1).reports("already holds").reports("--force");
     assert!(!registry.storage("repositories/org/provider-a").exists());
     graph.sandbox.xpkg(&format!("{mirror} --force")).ok();
     graph.sandbox.xpkg(&format!("{mirror} --check")).ok();
@@ -180,17 +180,17 @@ fn later_signatures_and_nested_referrers_are_picked_up_and_the_mirrors_own_are_k
     for suffix in ["att", "sbom"] {
         sandbox.run(&oras, &format!("push --plain-http {upstream}:{digest}.{suffix} xpkg.yaml")).ok();
     }
-    sandbox.xpkg(&format!("{mirror} --check")).exits(1).says(".sig").says(".sbom").says("referrers");
-    sandbox.xpkg(&mirror).ok().says("4 already in sync");
+    sandbox.xpkg(&format!("{mirror} --check")).exits(1).prints(".sig").prints(".sbom").prints("referrers");
+    sandbox.xpkg(&mirror).ok().reports("4 already in sync");
     for key in ["cosign", "later", "local"] {
-        sandbox.xpkg(&format!("verify {mirrored}:v1.0.0 --key {key}.pub")).ok().says("legacy, bundle");
+        sandbox.xpkg(&format!("verify {mirrored}:v1.0.0 --key {key}.pub")).ok().prints("legacy, bundle");
     }
     for suffix in [format!("@{nested}"), format!(":{digest}.att"), format!(":{digest}.sbom")] {
         let [original, copy] = [&upstream, &mirrored]
             .map(|place| sandbox.run(&oras, &format!("manifest fetch --plain-http {place}{suffix}")).ok().stdout);
         assert_eq!(original, copy);
     }
-    sandbox.xpkg(&mirror).ok().says("5 already in sync");
+    sandbox.xpkg(&mirror).ok().reports("5 already in sync");
 }
 
 #[test]
@@ -271,7 +271,7 @@ fn a_full_disk_leaves_the_archive_as_it_was() {
             .sandbox
             .run("sh", &format!("-c 'trap \"\" XFSZ; ulimit -f 512; exec \"$XPKG\" mirror --to {destination}'"))
             .exits(2)
-            .says("cannot write");
+            .reports("cannot write");
     }
     assert_eq!(fs::read(graph.sandbox.path("a.tar")).unwrap(), before);
     graph.sandbox.xpkg("mirror --check --to oci:directory").exits(1).never_says("lacks blob");
@@ -300,7 +300,7 @@ fn damaged_archives_are_refused_and_their_paths_go_nowhere() {
         (tar(&[("notes", b"")]), "not an OCI layout"),
     ] {
         sandbox.write("bad.tar", content);
-        sandbox.xpkg("mirror --from oci:bad.tar --to oci:other").exits(2).says(message);
+        sandbox.xpkg("mirror --from oci:bad.tar --to oci:other").exits(2).reports(message);
     }
 }
 
@@ -321,7 +321,12 @@ fn a_rejected_manifest_is_reported_and_not_converted() {
     let ((graph, _), registry) = (family(), need!(Registry::start()));
     let proxy = Proxy::plain(&registry.host);
     proxy.set([always("PUT", "/manifests/", refusal(400, "MANIFEST_INVALID"))]);
-    graph.sandbox.xpkg(&format!("mirror --to {}", proxy.host)).exits(3).says("MANIFEST_INVALID").says(&proxy.host);
+    graph
+        .sandbox
+        .xpkg(&format!("mirror --to {}", proxy.host))
+        .exits(3)
+        .reports("MANIFEST_INVALID")
+        .reports(&proxy.host);
 }
 
 #[test]
@@ -334,13 +339,13 @@ fn commands_that_need_no_project_read_through_the_mirrors_of_one_that_is_there()
         sandbox.xpkg(&format!("{command} {package}:v1.0.0 {rest}")).ok();
     }
     sandbox.write("xpkg.yaml", "mirrors: broken");
-    sandbox.xpkg(&format!("inspect {package}:v1.0.0")).exits(2).says("xpkg.yaml:1");
+    sandbox.xpkg(&format!("inspect {package}:v1.0.0")).exits(2).reports("xpkg.yaml:1");
     sandbox.xpkg("inspect p.xpkg").ok();
 }
 
 #[test]
 fn a_path_is_not_taken_for_a_mirrors_host() {
     for path in ["platform.tar", "./packages", "/media/packages"] {
-        Sandbox::new().xpkg(&format!("mirror --offline --to {path}")).exits(2).says(&format!("`oci:{path}`"));
+        Sandbox::new().xpkg(&format!("mirror --offline --to {path}")).exits(2).reports(&format!("`oci:{path}`"));
     }
 }

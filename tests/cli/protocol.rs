@@ -41,13 +41,13 @@ fn a_fallback_tag_that_is_no_index_lists_nothing_and_is_not_overwritten() {
     let held = || sandbox.run(&crane, &format!("digest {repository}:{digest}")).ok().line();
     let before = held();
 
-    let refused = |command: String| sandbox.xpkg(&command).exits(1).says(&digest).says("other than an index");
+    let refused = |command: String| sandbox.xpkg(&command).exits(1).reports(&digest).reports("other than an index");
     refused(format!("copy {source} {image}"));
     // A registry that lists referrers by itself has no use for the tag.
     proxy.set([modes::referrers_api()]);
     sandbox.xpkg(&format!("copy {source} {image}")).ok();
     proxy.set([]);
-    sandbox.xpkg(&format!("verify {image} --key cosign.pub")).ok().says("legacy)");
+    sandbox.xpkg(&format!("verify {image} --key cosign.pub")).ok().prints("legacy)");
     refused(format!("sign {image} --key cosign.key --format bundle"));
     assert_eq!(held(), before);
 }
@@ -62,7 +62,7 @@ fn a_manifest_must_be_the_kind_that_it_is_served_as() {
         proxy.set([first(usize::MAX, "GET", "/manifests/", relabel)]);
         graph.sandbox.xpkg(&format!("inspect r.test/org/p:v1.0.0 --mirror r.test={}", proxy.host))
     };
-    inspect("application/vnd.oci.image.index.v1+json; charset=utf-8").exits(3).says("is served as");
+    inspect("application/vnd.oci.image.index.v1+json; charset=utf-8").exits(3).reports("is served as");
     inspect("application/vnd.oci.image.manifest.v1+json; charset=utf-8").ok();
     inspect("application/octet-stream").ok();
 }
@@ -173,7 +173,7 @@ fn a_signature_that_another_signer_overwrites_is_added_again() {
         });
         for key in ["slow", "quick"] {
             let verify = format!("verify r.test/org/p:v1.0.0 --key {key}.pub --mirror r.test={}", registry.host);
-            sandbox.xpkg(&verify).ok().says(format);
+            sandbox.xpkg(&verify).ok().prints(format);
         }
     }
 }
@@ -191,6 +191,6 @@ fn signers_that_share_a_layout_keep_each_others_signatures() {
         }
     });
     for key in keys {
-        sandbox.xpkg(&format!("verify oci:upstream --key {key}.pub")).ok().says("legacy, bundle");
+        sandbox.xpkg(&format!("verify oci:upstream --key {key}.pub")).ok().prints("legacy, bundle");
     }
 }

@@ -123,7 +123,7 @@ fn every_spelling_of_a_dependency_is_read_and_kinds_are_checked() {
     let run = sandbox
         .xpkg("lock --json")
         .ok()
-        .says("declares `r.test/org/provider-d` to be a Function, but it is a Provider");
+        .reports("declares `r.test/org/provider-d` to be a Function, but it is a Provider");
     let kinds: Value =
         run.json()["packages"].as_array().unwrap().iter().map(|package| package["kind"].clone()).collect();
     assert_eq!(kinds, json!(["Configuration", "Function", "Provider", "Provider", "Configuration"]));
@@ -137,7 +137,7 @@ fn every_spelling_of_a_dependency_is_read_and_kinds_are_checked() {
     sandbox
         .xpkg("lock -f author")
         .exits(1)
-        .says("is a Configuration, but crossplane.yaml declares it to be a Provider");
+        .reports("is a Configuration, but crossplane.yaml declares it to be a Provider");
     let xpkg = |name: &str, api_only| json!({"type": "xpkg", "xpkg": {"package": format!("r.test/org/{name}"), "version": "v1", "apiOnly": api_only}});
     let dependencies =
         [xpkg("c", false), xpkg("function-b", true), json!({"type": "k8s", "k8s": {"version": "v1.33.0"}})];
@@ -156,21 +156,21 @@ fn a_digest_stands_alone_or_for_the_tags_that_point_at_it() {
     graph.publish(&format!("pinned:v1.0.0 p={digest}"), |package| package);
     assert_eq!(locked(graph.want(&["pinned=v1"]), ""), format!("p:{digest} pinned:v1.0.0"));
     assert_eq!(locked(graph.want(&["ranged=v1", "pinned=v1"]), ""), "p:v1.0.0 pinned:v1.0.0 ranged:v1.0.0");
-    graph.want(&["newer=v1", "pinned=v1"]).xpkg("lock").exits(1).says(&digest).says("`>=v1.1.0`");
+    graph.want(&["newer=v1", "pinned=v1"]).xpkg("lock").exits(1).reports(&digest).reports("`>=v1.1.0`");
 }
 
 #[test]
 fn cycles_solve_with_a_warning() {
     let graph = Graph::new(&["a:v1.0.0 b=v1", "b:v1.0.0 a=v1"]);
-    graph.want(&["a=v1"]).xpkg("lock").ok().says("cycle: r.test/org/a -> r.test/org/b -> r.test/org/a");
-    graph.sandbox.xpkg("tree").ok().says("(*)");
+    graph.want(&["a=v1"]).xpkg("lock").ok().reports("cycle: r.test/org/a -> r.test/org/b -> r.test/org/a");
+    graph.sandbox.xpkg("tree").ok().prints("(*)");
 }
 
 #[test]
 fn a_name_with_no_registry_needs_a_1x_target() {
     let mut graph = Graph::new(&["xpkg.crossplane.io/org/provider-p:v1.0.0"]);
     graph.publish("top:v1.0.0", |package| package.needs("org/provider-p", "v1.0.0"));
-    graph.want(&["top=v1"]).xpkg("lock").exits(2).says("names no registry").says("--crossplane-version");
+    graph.want(&["top=v1"]).xpkg("lock").exits(2).reports("names no registry").reports("--crossplane-version");
     graph.sandbox.xpkg("lock --crossplane-version v2.3.0").exits(2);
     assert_eq!(locked(&graph.sandbox, "--crossplane-version v1.20.0"), "top:v1.0.0 provider-p:v1.0.0");
 }
@@ -183,11 +183,11 @@ fn the_crossplane_constraint_rules_out_versions_only_for_a_target() {
     let sandbox = graph.want(&["p=>=v1.0.0"]);
     assert_eq!(locked(sandbox, ""), "p:v2.0.0");
     assert_eq!(locked(sandbox, "--crossplane-version v1.16.0-up.1"), "p:v1.0.0");
-    sandbox.xpkg("lock --check").exits(1).says("made for Crossplane v1.16.0");
+    sandbox.xpkg("lock --check").exits(1).reports("made for Crossplane v1.16.0");
     sandbox
         .xpkg("lock --crossplane-version v1.16.0-rc.1")
         .exits(1)
-        .says("p v1.0.0 requires Crossplane `>=v1.15.0`, which v1.16.0-rc.1 fails because it is a prerelease");
+        .reports("p v1.0.0 requires Crossplane `>=v1.15.0`, which v1.16.0-rc.1 fails because it is a prerelease");
     sandbox.write(
         "xpkg.yaml",
         "crossplane: v1.16.0\npackages: [{package: r.test/org/p, version: v2, ignoreCrossplaneConstraints: true}]",
@@ -207,8 +207,8 @@ fn graphs_that_no_cluster_could_run_are_refused() {
         .want(&["one.test/org/p=v1", "two.test/org/p=v1"])
         .xpkg("lock")
         .exits(1)
-        .says("would both be installed as the Configuration `org-p`");
-    graph.want(&["one.test/org/provider-x-db=v1"]).xpkg("lock").exits(1).says("is split").says("ProviderConfig");
+        .reports("would both be installed as the Configuration `org-p`");
+    graph.want(&["one.test/org/provider-x-db=v1"]).xpkg("lock").exits(1).reports("is split").reports("ProviderConfig");
     assert!(!graph.sandbox.path("xpkg.lock").exists());
 }
 
@@ -235,8 +235,8 @@ fn a_conflict_shows_each_path_and_a_long_search_stays_short() {
         .want(&["a=v1", "b=v2"])
         .xpkg("lock")
         .exits(1)
-        .says("a v1.99.0 requires b `v1.99.0`")
-        .says("97 versions in between");
+        .reports("a v1.99.0 requires b `v1.99.0`")
+        .reports("97 versions in between");
     assert!(run.stderr.lines().count() <= 10, "{}", run.stderr);
 }
 
@@ -265,8 +265,8 @@ fn the_corpus_graph_gives_its_known_answers() {
     lock(&["platform-ref-gcp=v0.9.0", "provider-gcp-container=v1.0.2"])
         .xpkg("lock")
         .exits(1)
-        .says("configuration-gcp-gke v0.5.0 requires provider-gcp-container `v1.0.1`");
-    lock(&["platform-ref-gcp=v0.9.0", "platform-ref-aws=v1.2.0"]).xpkg("lock").exits(1).says("conflict");
+        .reports("configuration-gcp-gke v0.5.0 requires provider-gcp-container `v1.0.1`");
+    lock(&["platform-ref-gcp=v0.9.0", "platform-ref-aws=v1.2.0"]).xpkg("lock").exits(1).reports("conflict");
     has(&["platform-ref-gcp=v0.9.0", "platform-ref-aws=any"], &["platform-ref-aws:v1.1.0"]);
     has(&["configuration-aws-eks=v0.2.0"], &["configuration-aws-network:v0.3.0", "provider-aws-ec2:v0.43.0"]);
     has(

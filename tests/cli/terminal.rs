@@ -52,7 +52,7 @@ fn long_work_shows_progress_on_a_terminal_and_leaves_none_behind() {
         ("mirror --to oci:mirror.tar", "B/s"),
         ("mirror --check --to oci:mirror.tar", "Checking the mirror"),
     ] {
-        let shown = at_terminal(&sandbox, &format!("$XPKG {arguments}")).ok().says(progress).stdout;
+        let shown = at_terminal(&sandbox, &format!("$XPKG {arguments}")).ok().prints(progress).stdout;
         let (_, left) = shown.rsplit_once("\x1b[2K").expect("the last thing drawn is erased");
         assert!(!left.contains(progress), "{shown:?}");
         // Nothing is drawn after the answer, where it could mix with what a pipe's reader prints.

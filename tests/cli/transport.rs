@@ -54,9 +54,9 @@ fn login_serves_basic_and_bearer_registries_and_never_shows_the_secret() {
         sandbox
             .xpkg(&copy)
             .exits(3)
-            .says("not allowed")
-            .says(".docker/config.json")
-            .says(&format!("xpkg login {host}"));
+            .reports("not allowed")
+            .reports(".docker/config.json")
+            .reports(&format!("xpkg login {host}"));
         with_input(&sandbox, &format!("login {host} -u ci --password-stdin"), "wrong\n").exits(3).never_says("wrong\n");
         with_input(&sandbox, &format!("-v login {host} -u ci --password-stdin"), "hunter:2\r\n")
             .ok()
@@ -89,7 +89,7 @@ fn podman_files_helpers_and_identity_tokens_are_found() {
     );
     sandbox.write("../home/.docker/config.json", json!({"credsStore": "test", "auths": {&proxy.host: {}}}).to_string());
     let list = format!("versions {}/org/x", proxy.host);
-    sandbox.xpkg(&list).exits(3).says("docker-credential-test");
+    sandbox.xpkg(&list).exits(3).reports("docker-credential-test");
     with_input(&sandbox, &format!("login {} -u '<token>' --password-stdin", proxy.host), "refresh-me").ok();
     assert_eq!(sandbox.xpkg(&list).ok().line(), "v1.0.0");
     assert!(!sandbox.read("../home/.docker/config.json").contains("refresh-me"));
@@ -115,7 +115,7 @@ fn tls_and_proxy_settings_cover_registry_token_and_blob_requests() {
         .iter()
         .for_each(|(path, text)| sandbox.write(path, text));
     let copy = format!("copy {SOURCE} {}/org/x:v1.0.0", proxy.host);
-    sandbox.xpkg(&copy).exits(3).says("certificate").says("--ca-file");
+    sandbox.xpkg(&copy).exits(3).reports("certificate").reports("--ca-file");
     sandbox.xpkg(&format!("{copy} --ca-file ca.pem")).ok();
     assert!(proxy.take_log().iter().all(|seen| seen.is_http2));
     sandbox.xpkg(&format!("{copy} --insecure-skip-tls-verify")).ok();
@@ -177,9 +177,9 @@ fn plain_http_is_only_for_loopback_and_named_hosts() {
     assert!(proxy.take_log().is_empty());
     sandbox.xpkg(&format!("{copy} --plain-http registry.test")).ok();
     proxy.set([modes::redirects_blobs("registry.test")]);
-    sandbox.xpkg(&format!("pull {}/org/x:v1.0.0", proxy.host)).exits(3).says("has no TLS").never_says("s3cret");
+    sandbox.xpkg(&format!("pull {}/org/x:v1.0.0", proxy.host)).exits(3).reports("has no TLS").never_says("s3cret");
     proxy.set([modes::redirects_blobs(&registry.host)]);
-    sandbox.xpkg("pull registry.test/org/x:v1.0.0 --plain-http registry.test").exits(3).says("is on this machine");
+    sandbox.xpkg("pull registry.test/org/x:v1.0.0 --plain-http registry.test").exits(3).reports("is on this machine");
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_token_for_many_long_names_still_fits_a_header() {
         .sandbox
         .xpkg(&format!("mirror --from oci:upstream --to {}/{prefix} --dry-run", proxy.host))
         .ok()
-        .says("32 images");
+        .reports("32 images");
 }
 
 #[test]

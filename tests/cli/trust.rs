@@ -47,11 +47,11 @@ fn cosign_and_xpkg_verify_each_others_formats_with_each_others_keys() {
         let image = format!("{}/org/q:{format}", registry.host);
         sandbox.write("predicate.json", "{}");
         sandbox.run(&cosign, &format!("attest --key=ours.key {COSIGN_SIGN} --new-bundle-format={is_bundle} --predicate predicate.json --type https://example.test/checked {image}")).ok();
-        xpkg(&format!("verify {image} --key ours.pub")).exits(1).says("which is not a signature");
+        xpkg(&format!("verify {image} --key ours.pub")).exits(1).reports("which is not a signature");
         xpkg(&format!("verify {image} --key ours.pub --attestation https://example.test/checked")).ok();
         xpkg(&format!("verify {image} --key ours.pub --attestation cyclonedx"))
             .exits(1)
-            .says("no attestation of type `https://cyclonedx.org/bom`");
+            .reports("no attestation of type `https://cyclonedx.org/bom`");
         sandbox
             .run(&cosign, &format!("sign --key=ours.key {COSIGN_SIGN} --new-bundle-format={is_bundle} {image}"))
             .ok();
@@ -60,7 +60,7 @@ fn cosign_and_xpkg_verify_each_others_formats_with_each_others_keys() {
             (&run.json()[0]["formats"], run.stderr.contains("Crossplane looks for the legacy format")),
             (&json!([format]), is_bundle)
         );
-        xpkg(&format!("sign {image} --key ours.key --format {format}")).ok().says("already signed");
+        xpkg(&format!("sign {image} --key ours.key --format {format}")).ok().reports("already signed");
     }
 }
 
@@ -70,18 +70,18 @@ fn keys_are_private_never_overwritten_and_needed_before_anything_is_pushed() {
     sandbox.xpkg("keygen").ok();
     let key = sandbox.read("cosign.key");
     assert_eq!(fs::metadata(sandbox.path("cosign.key")).unwrap().permissions().mode() & 0o777, 0o600);
-    sandbox.xpkg("keygen").exits(1).says("never overwritten");
+    sandbox.xpkg("keygen").exits(1).reports("never overwritten");
     assert_eq!(sandbox.read("cosign.key"), key);
     sandbox.xpkg(&format!("build -f {} -o p.xpkg", repository("testdata/packages/platform").display())).ok();
     let place = "oci:registry:r.test/org/p:v1.0.0";
-    sandbox.xpkg(&format!("push {place} --key cosign.pub")).exits(2).says("not a private key");
+    sandbox.xpkg(&format!("push {place} --key cosign.pub")).exits(2).reports("not a private key");
     sandbox.xpkg(&format!("push {place} '--key={key}'")).exits(2).never_says(key.lines().nth(2).unwrap());
-    sandbox.xpkg(&format!("push {place} --keyless")).exits(2).says("OIDC token");
+    sandbox.xpkg(&format!("push {place} --keyless")).exits(2).reports("OIDC token");
     sandbox
         .set("COSIGN_PASSWORD", "wrong")
         .xpkg(&format!("push {place} --key cosign.key"))
         .exits(2)
-        .says("password does not open");
+        .reports("password does not open");
     assert!(!sandbox.path("registry").exists());
     sandbox
         .set("COSIGN_PASSWORD", "secret")
@@ -89,7 +89,7 @@ fn keys_are_private_never_overwritten_and_needed_before_anything_is_pushed() {
         .xpkg(&format!("push {place} --key env://KEY"))
         .ok();
     let index = sandbox.read("registry/index.json");
-    sandbox.xpkg(&format!("sign {place}")).exits(2).says("--keyless");
+    sandbox.xpkg(&format!("sign {place}")).exits(2).reports("--keyless");
     sandbox.xpkg(&format!("sign {place} --key cosign.key")).ok();
     assert_eq!(sandbox.read("registry/index.json"), index);
 }
@@ -158,20 +158,20 @@ fn each_forgery_fails_with_its_own_reason() {
         .iter()
         .for_each(|command| drop(sandbox.xpkg(command).ok()));
         let verify = |tag: &str, key: &str| sandbox.xpkg(&format!("verify r.test/org/p:{tag} --key {key}.pub"));
-        verify("signed", "cosign").ok().says("a cluster would not accept it");
-        verify("signed", "wrong").exits(1).says("not made with this key");
-        verify("other", "cosign").exits(1).says("it has no signature");
+        verify("signed", "cosign").ok().prints("a cluster would not accept it");
+        verify("signed", "wrong").exits(1).reports("not made with this key");
+        verify("other", "cosign").exits(1).reports("it has no signature");
         sandbox
             .xpkg(&format!("verify r.test/org/p:signed --issuer {ISSUER} --subject-regexp ."))
             .exits(1)
-            .says("keyless signature is required");
+            .reports("keyless signature is required");
 
         let (own, other) = (layout.attached("signed", is_bundle), layout.attached("other", is_bundle));
         let subject = layout.entry("r.test/org/p:other")["digest"].clone();
         layout.change(&own, &other, if is_bundle { &["/manifests/0"] } else { &[] }, &|manifest| {
             _ = manifest.pointer_mut("/subject/digest").map(|digest| *digest = subject.clone())
         });
-        verify("other", "cosign").exits(1).says("is for another image");
+        verify("other", "cosign").exits(1).reports("is for another image");
         layout.change(&own, &own, if is_bundle { &["/manifests/0", "/layers/0"] } else { &["/layers/0"] }, &|blob| {
             match blob.pointer_mut("/dsseEnvelope/payload") {
                 Some(payload) => {
@@ -182,7 +182,7 @@ fn each_forgery_fails_with_its_own_reason() {
                 None => blob["optional"] = json!({"approved": true}),
             }
         });
-        verify("signed", "cosign").exits(1).says("has been changed");
+        verify("signed", "cosign").exits(1).reports("has been changed");
     }
 }
 
@@ -232,9 +232,13 @@ fn keyless_and_logged_signatures_verify_offline_and_with_cosign() {
                 "{format} {who}"
             );
         }
-        verify("keyless", &format!("--issuer {ISSUER} --subject {SUBJECT}x")).exits(1).says("not the required subject");
-        verify("keyless", &format!("--issuer {ISSUER}x --subject {SUBJECT}")).exits(1).says("not the required issuer");
-        verify("late", &identity).exits(1).says("outside the time");
+        verify("keyless", &format!("--issuer {ISSUER} --subject {SUBJECT}x"))
+            .exits(1)
+            .reports("not the required subject");
+        verify("keyless", &format!("--issuer {ISSUER}x --subject {SUBJECT}"))
+            .exits(1)
+            .reports("not the required issuer");
+        verify("late", &identity).exits(1).reports("outside the time");
         sandbox.xpkg(&format!("verify r.test/org/p:keyless {identity}")).exits(1);
 
         let registry = need!(serve(sandbox, "upstream", "r.test"));
@@ -259,7 +263,7 @@ fn keyless_and_logged_signatures_verify_offline_and_with_cosign() {
             Some(receipt) => *receipt = receipt.as_str().unwrap().replace("\"logIndex\":0", "\"logIndex\":1").into(),
             None => blob["verificationMaterial"]["tlogEntries"][0]["logIndex"] = "1".into(),
         });
-        verify("keyless", &identity).exits(1).says("log entry does not hold");
+        verify("keyless", &identity).exits(1).reports("log entry does not hold");
     }
 }
 
@@ -269,7 +273,7 @@ fn a_policy_covers_the_whole_graph_before_anything_is_written() {
     sandbox.set("XPKG_MIRROR", "oci:upstream").xpkg("keygen --output-key-prefix other").ok();
     let (project, lock) = (sandbox.read("xpkg.yaml"), sandbox.read("xpkg.lock"));
     let trust = |rules: &str| sandbox.write("xpkg.yaml", format!("{project}trust: [{rules}]\n"));
-    sandbox.xpkg("verify").exits(2).says("nothing says whose signature");
+    sandbox.xpkg("verify").exits(2).reports("nothing says whose signature");
     // The longer prefix wins, and a prefix ends at a slash.
     for (rules, reason, failures) in [
         (

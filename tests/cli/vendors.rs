@@ -35,7 +35,7 @@ fn a_signed_platform_goes_into_and_out_of_each_vendors_stand_in() {
         assert_eq!(sandbox.read("xpkg.lock"), lock, "{name}");
         sandbox.xpkg(&format!("mirror --mirror {rule} --to oci:{name}.tar {cache}")).ok();
         sandbox.run("cmp", &format!("direct.tar {name}.tar")).ok();
-        sandbox.xpkg(&fill).ok().says("5 already in sync");
+        sandbox.xpkg(&fill).ok().reports("5 already in sync");
         sandbox.xpkg(&format!("{fill} --check")).ok();
     }
     assert!(storage.take_log().iter().any(|seen| seen.is("GET", "/blobs/")));
@@ -48,15 +48,15 @@ fn a_rule_that_stops_a_push_is_named_with_the_way_out() {
     for (index, vendors::Obstacle { vendor, mode, cause, way_out }) in vendors::obstacles().into_iter().enumerate() {
         proxy.set([mode]).take_log();
         let copy = format!("copy {SOURCE} {}/a/b/c/d/{vendor}{index}:v1.0.0", proxy.host);
-        sandbox.xpkg(&copy).exits(3).says(&proxy.host).says(cause).says(way_out).never_says("tried");
+        sandbox.xpkg(&copy).exits(3).reports(&proxy.host).reports(cause).reports(way_out).never_says("tried");
         assert!(proxy.take_log().iter().filter(|seen| seen.is("PUT", &layer)).count() <= 1, "{vendor}: {cause}");
     }
     proxy.set([vendors::needs_repository_in_project()]);
     sandbox
         .xpkg(&format!("copy {SOURCE} {}/project/x:v1.0.0", proxy.host))
         .exits(3)
-        .says("NAME_INVALID")
-        .says("form or depth");
+        .reports("NAME_INVALID")
+        .reports("form or depth");
 }
 
 #[test]
@@ -67,11 +67,11 @@ fn a_rule_that_stops_a_pull_is_named_at_once() {
     let inspect = format!("inspect r.test/org/p:v1.0.0 --mirror r.test={}", proxy.host);
     for limit in vendors::out_of_pulls() {
         proxy.set([limit]).take_log();
-        graph.sandbox.xpkg(&inspect).exits(3).says("429").says("allowance of pulls").says("xpkg login");
+        graph.sandbox.xpkg(&inspect).exits(3).reports("429").reports("allowance of pulls").reports("xpkg login");
         assert_eq!(proxy.take_log().iter().filter(|seen| seen.is("GET", "/manifests/")).count(), 1);
     }
     proxy.set([vendors::holds_back_unsigned()]);
-    graph.sandbox.xpkg(&inspect).exits(3).says("not signed by cosign").says("sign the image");
+    graph.sandbox.xpkg(&inspect).exits(3).reports("not signed by cosign").reports("sign the image");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_dry_run_lists_the_repositories_that_must_be_created_first() {
     sandbox.xpkg("lock").ok();
     let mirror = format!("mirror --to {}/m", proxy.host);
     proxy.set([modes::only_repositories(Vec::new())]);
-    sandbox.xpkg(&mirror).exits(3).says("create it first").says("--dry-run");
+    sandbox.xpkg(&mirror).exits(3).reports("create it first").reports("--dry-run");
     let listed = sandbox.xpkg(&format!("{mirror} --dry-run")).ok().stdout;
     let names: Vec<_> =
         listed.lines().map(|line| line.split_once('/').unwrap().1.split(':').next().unwrap().to_owned()).collect();
@@ -102,7 +102,7 @@ fn an_immutable_tag_is_named_and_does_not_fail_a_write_whose_answer_was_lost() {
             graph.sandbox.xpkg(&format!("copy oci:upstream:r.test/org/p:{version} {}/{vendor}/p:latest", proxy.host))
         };
         copy("v1.0.0").ok();
-        copy("v2.0.0").exits(3).says("p:latest").says("the tag is immutable").says("Use another tag");
+        copy("v2.0.0").exits(3).reports("p:latest").reports("the tag is immutable").reports("Use another tag");
     }
 }
 
@@ -117,11 +117,11 @@ fn immutable_tags_take_one_signature_and_say_why_not_a_second() {
     sandbox.xpkg(&format!("sign oci:upstream:{ACME}/platform:v1.0.0 --key later.key")).ok();
     let sign = |format| format!("sign {}/m/platform:v1.0.0 --key later.key --format {format}", proxy.host);
     for command in [&mirror, &sign("legacy"), &sign("bundle")] {
-        sandbox.xpkg(command).exits(3).says("platform:sha256-").says("`sha256-*` tags");
+        sandbox.xpkg(command).exits(3).reports("platform:sha256-").reports("`sha256-*` tags");
     }
     proxy.set([]);
     sandbox.xpkg(&mirror).ok();
-    sandbox.xpkg(&format!("verify {}/m/platform:v1.0.0 --key later.pub", proxy.host)).ok().says("legacy, bundle");
+    sandbox.xpkg(&format!("verify {}/m/platform:v1.0.0 --key later.pub", proxy.host)).ok().prints("legacy, bundle");
 }
 
 #[test]
@@ -155,15 +155,15 @@ fn bundles_are_found_where_the_fallback_tag_answers_with_its_subject() {
     let proxy = Proxy::plain(&registry.host);
     proxy.set([modes::digest_tags_alias_their_subject()]);
     let image = format!("{}/org/platform:v1.0.0", proxy.host);
-    sandbox.xpkg(&format!("copy oci:upstream:{ACME}/platform:v1.0.0 {image}")).ok().says("only xpkg looks");
+    sandbox.xpkg(&format!("copy oci:upstream:{ACME}/platform:v1.0.0 {image}")).ok().reports("only xpkg looks");
     sandbox.xpkg("keygen --output-key-prefix later").ok();
     let sign = format!("sign {image} --key later.key --format bundle");
-    sandbox.xpkg(&sign).ok().says("only xpkg looks").says("only legacy signatures");
-    sandbox.xpkg(&sign).ok().says("already signed");
+    sandbox.xpkg(&sign).ok().reports("only xpkg looks").reports("only legacy signatures");
+    sandbox.xpkg(&sign).ok().reports("already signed");
     sandbox.xpkg(&format!("pull {image} -o oci:back")).ok();
     for place in [&image, "oci:back"] {
-        sandbox.xpkg(&format!("verify {place} --key cosign.pub")).ok().says("legacy, bundle");
-        sandbox.xpkg(&format!("verify {place} --key later.pub")).ok().says("bundle)");
+        sandbox.xpkg(&format!("verify {place} --key cosign.pub")).ok().prints("legacy, bundle");
+        sandbox.xpkg(&format!("verify {place} --key later.pub")).ok().prints("bundle)");
     }
 }
 
@@ -178,11 +178,11 @@ fn a_tag_list_that_may_be_cut_short_is_never_used() {
     for (index, cut) in [modes::cuts_tag_lists(10_000, true), modes::cuts_image_lists()].into_iter().enumerate() {
         proxy.set([cut]);
         for command in ["lock", "versions r.test/org/p"] {
-            sandbox.xpkg(&format!("{command} {mirror}")).exits(3).says("exactly 10000").says("by digest");
+            sandbox.xpkg(&format!("{command} {mirror}")).exits(3).reports("exactly 10000").reports("by digest");
         }
         // The list hides the signatures too, so a copy asks for them by name.
         sandbox.xpkg(&format!("pull r.test/org/p:v1.0.0 -o oci:copy{index} {mirror}")).ok();
-        sandbox.xpkg(&format!("verify oci:copy{index} --key cosign.pub")).ok().says("legacy, bundle");
+        sandbox.xpkg(&format!("verify oci:copy{index} --key cosign.pub")).ok().prints("legacy, bundle");
     }
     proxy.set([modes::cuts_tag_lists(9_990, true)]);
     assert_eq!(locked(sandbox, &mirror), "p:v1.0.0");
@@ -197,7 +197,7 @@ fn an_upload_that_is_always_cut_off_points_at_a_time_limit() {
     let proxy = Proxy::plain(&registry.host);
     proxy.set([modes::limits_upload_time(1 << 20)]);
     let copy = format!("copy {SOURCE} {}/org/x:v1.0.0", proxy.host);
-    sandbox.xpkg(&copy).exits(3).says(&proxy.host).says("into the upload").says("ten minutes");
+    sandbox.xpkg(&copy).exits(3).reports(&proxy.host).reports("into the upload").reports("ten minutes");
     assert!(!proxy.take_log().iter().any(|seen| seen.is("PUT", "/manifests/v1.0.0")));
     proxy.set([modes::limits_upload_time(20 << 20)]);
     sandbox.xpkg(&copy).ok();

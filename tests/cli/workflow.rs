@@ -38,7 +38,7 @@ fn new_releases_change_nothing_until_they_are_asked_for() {
     let sandbox = &graph.sandbox;
     let written = || fs::metadata(sandbox.path("xpkg.lock")).unwrap().modified().unwrap();
     let before = written();
-    sandbox.xpkg("lock").ok().says("Unchanged");
+    sandbox.xpkg("lock").ok().reports("Unchanged");
     sandbox.xpkg("lock --check --mirror oci:nowhere").ok();
     assert_eq!(written(), before);
     insta::assert_snapshot!(sandbox.xpkg("outdated").ok().stdout, @"
@@ -51,7 +51,7 @@ fn new_releases_change_nothing_until_they_are_asked_for() {
         locked(graph.want(&["extra=v1", "top=v1"]), "--dry-run"),
         "base:v1.0.0 extra:v1.0.0 left:v1.0.0 right:v1.0.0 top:v1.0.0"
     );
-    sandbox.xpkg("lock --check").exits(1).says("r.test/org/extra").says("run `xpkg lock`");
+    sandbox.xpkg("lock --check").exits(1).reports("r.test/org/extra").reports("run `xpkg lock`");
     insta::assert_snapshot!(graph.want(&["top=v1"]).xpkg("lock --upgrade right").ok().stderr, @"
      Upgraded r.test/org/base v1.0.0 -> v1.1.0
      Upgraded r.test/org/right v1.0.0 -> v1.1.0
@@ -59,7 +59,7 @@ fn new_releases_change_nothing_until_they_are_asked_for() {
     ");
     assert_eq!(locked(sandbox, "--upgrade"), "base:v1.1.0 left:v1.1.0 right:v1.1.0 top:v1.0.0");
     assert_eq!(locked(sandbox, "--resolution lowest"), "base:v1.0.0 left:v1.0.0 right:v1.0.0 top:v1.0.0");
-    sandbox.xpkg("lock --upgrade nothing").exits(2).says("not in the lock");
+    sandbox.xpkg("lock --upgrade nothing").exits(2).reports("not in the lock");
 }
 
 #[test]
@@ -94,15 +94,15 @@ fn a_moved_tag_is_reported_and_followed_only_by_name() {
     let (lock, moved) =
         (graph.sandbox.read("xpkg.lock"), graph.publish("p:v1.0.0", |package| package.with("/metadata/name", "other")));
     for command in ["lock", "lock --upgrade", "outdated", "sbom", "mirror --to oci:copy"] {
-        graph.sandbox.xpkg(&format!("-q {command}")).ok().says("`r.test/org/p:v1.0.0` has moved");
+        graph.sandbox.xpkg(&format!("-q {command}")).ok().reports("`r.test/org/p:v1.0.0` has moved");
         assert_eq!(graph.sandbox.read("xpkg.lock"), lock, "{command}");
     }
     for resolution in ["lowest", "highest"] {
-        graph.sandbox.xpkg(&format!("lock --resolution {resolution}")).ok().says("has moved");
+        graph.sandbox.xpkg(&format!("lock --resolution {resolution}")).ok().reports("has moved");
         assert!(!graph.sandbox.read("xpkg.lock").contains(&moved), "{resolution}");
     }
     assert!(!graph.sandbox.read("copy/index.json").contains(&moved));
-    graph.sandbox.xpkg("-q lock --upgrade p").ok().says("has moved");
+    graph.sandbox.xpkg("-q lock --upgrade p").ok().reports("has moved");
     assert!(graph.sandbox.read("xpkg.lock").contains(&moved));
 }
 
@@ -110,11 +110,11 @@ fn a_moved_tag_is_reported_and_followed_only_by_name() {
 fn an_edited_or_badly_merged_lock_is_caught() {
     let graph = Graph::new(DIAMOND);
     let sandbox = graph.want(&["top=v1"]);
-    sandbox.xpkg("mirror --to oci:copy").exits(1).says("`xpkg.lock` does not exist");
+    sandbox.xpkg("mirror --to oci:copy").exits(1).reports("`xpkg.lock` does not exist");
     sandbox.xpkg("lock").ok();
     let lock = sandbox.read("xpkg.lock");
     sandbox.write("xpkg.lock", lock.replace(">=v1.0.0, <v2.0.0", ">=v1.0.0"));
-    sandbox.xpkg("mirror --to oci:copy").exits(1).says("does not match that digest's dependencies");
+    sandbox.xpkg("mirror --to oci:copy").exits(1).reports("does not match that digest's dependencies");
     assert!(!sandbox.path("copy").exists());
     sandbox.xpkg("lock").ok();
     assert_eq!(sandbox.read("xpkg.lock"), lock);
@@ -125,7 +125,7 @@ fn an_edited_or_badly_merged_lock_is_caught() {
         (lock.replace("packages:\n", "<<<<<<< HEAD\npackages:\n"), 2, "merge conflict"),
     ] {
         sandbox.write("xpkg.lock", edited);
-        sandbox.xpkg("lock --check").exits(code).says(reason);
+        sandbox.xpkg("lock --check").exits(code).reports(reason);
     }
 }
 
@@ -146,7 +146,7 @@ fn add_and_remove_keep_the_file_as_it_was_written() {
     sandbox.xpkg("remove base").ok();
     assert_eq!(sandbox.read("xpkg.yaml"), original);
     sandbox.xpkg("lock --check").ok();
-    sandbox.xpkg("remove left").exits(2).says("not listed in xpkg.yaml");
+    sandbox.xpkg("remove left").exits(2).reports("not listed in xpkg.yaml");
 
     let meta = "apiVersion: meta.pkg.crossplane.io/v1\r\nkind: Configuration\r\nmetadata:\r\n  name: mine # me\r\n";
     sandbox.write("mine/crossplane.yaml", meta);
@@ -170,15 +170,15 @@ fn tree_and_why_explain_the_graph_with_or_without_a_lock() {
     ");
     assert!(!sandbox.path("xpkg.lock").exists());
     assert_eq!(sandbox.xpkg("tree --invert").ok().stdout, sandbox.xpkg("why base").stdout);
-    sandbox.xpkg("tree --format dot").ok().says("n2 -> n3 [label=\">=v1.0.0, <v2.0.0\"];");
-    sandbox.xpkg("tree --format mermaid").ok().says("n2 -->|\"#62;=v1.0.0, #60;v2.0.0\"| n3");
+    sandbox.xpkg("tree --format dot").ok().prints("n2 -> n3 [label=\">=v1.0.0, <v2.0.0\"];");
+    sandbox.xpkg("tree --format mermaid").ok().prints("n2 -->|\"#62;=v1.0.0, #60;v2.0.0\"| n3");
     assert_eq!(sandbox.xpkg("tree --json").ok().json()["edges"].as_array().unwrap().len(), 5);
 }
 
 #[test]
 fn a_root_file_as_people_type_it_gets_a_message_with_its_line() {
     let sandbox = Sandbox::new();
-    sandbox.xpkg("lock").exits(2).says("has no `xpkg.yaml`");
+    sandbox.xpkg("lock").exits(2).reports("has no `xpkg.yaml`");
     for (text, message) in [
         (
             "packages:\n  - package: r.test/a/b\n    version: 1.10\n",
@@ -199,7 +199,7 @@ fn a_root_file_as_people_type_it_gets_a_message_with_its_line() {
         ("packages: []\ntrust: [{prefix: r.test}]\n", "xpkg.yaml:2: a trust rule needs exactly one of"),
     ] {
         sandbox.write("xpkg.yaml", text);
-        sandbox.xpkg("lock --offline").exits(2).says(message);
+        sandbox.xpkg("lock --offline").exits(2).reports(message);
     }
 }
 
@@ -213,16 +213,16 @@ fn what_cannot_be_read_is_an_error_and_never_a_reason_to_pick_another_version() 
         .want(&["broken=v1"])
         .xpkg(&lock)
         .exits(3)
-        .says("`r.test/org/absent` was not found")
-        .says("xpkg.yaml -> broken v1.0.0");
-    graph.want(&["top=v1"]).xpkg(&format!("{lock} --offline")).exits(3).says("is not cached");
+        .reports("`r.test/org/absent` was not found")
+        .reports("xpkg.yaml -> broken v1.0.0");
+    graph.want(&["top=v1"]).xpkg(&format!("{lock} --offline")).exits(3).reports("is not cached");
     for (part, status, message) in [
         ("p/manifests/v1.1.0", 404, "was not found"),
         ("p/manifests/v1.1.0", 403, "not allowed"),
         ("/p/tags/", 401, "not allowed"),
     ] {
         proxy.set([always("GET", part, refusal(status, "NO"))]);
-        graph.sandbox.xpkg(&lock).exits(3).says(message);
+        graph.sandbox.xpkg(&lock).exits(3).reports(message);
     }
     assert!(!graph.sandbox.path("xpkg.lock").exists());
 }
@@ -251,7 +251,7 @@ fn the_cache_serves_offline_heals_itself_and_is_shared_safely() {
     assert!(proxy.take_log().is_empty());
 
     sandbox.run("find", "cache -type f").ok().stdout.lines().for_each(|path| sandbox.write(path, "damaged"));
-    relock("--offline").exits(3).says("is not cached");
+    relock("--offline").exits(3).reports("is not cached");
     assert_eq!(relock("").ok().stdout, expected);
     assert_eq!(relock("--offline").ok().stdout, expected);
     assert_eq!(relock("--cache-dir xpkg.yaml/not-a-directory").ok().stdout, expected);
@@ -267,9 +267,9 @@ fn the_cache_serves_offline_heals_itself_and_is_shared_safely() {
 fn a_dry_run_says_whether_the_lock_would_change() {
     let graph = Graph::new(DIAMOND);
     let sandbox = graph.want(&["top=v1"]);
-    sandbox.xpkg("lock --dry-run").ok().says("Would lock xpkg.lock (4 packages)");
+    sandbox.xpkg("lock --dry-run").ok().reports("Would lock xpkg.lock (4 packages)");
     sandbox.xpkg("lock").ok();
-    sandbox.xpkg("lock --dry-run").ok().says("Unchanged xpkg.lock");
+    sandbox.xpkg("lock --dry-run").ok().reports("Unchanged xpkg.lock");
 }
 
 #[test]
@@ -280,8 +280,8 @@ fn a_second_root_file_does_not_replace_the_lock_of_the_first() {
     assert_eq!(locked(sandbox, "-f crossplane.yaml"), "b:v1.0.0");
     assert_eq!(locked(sandbox, ""), "a:v1.0.0");
     for command in ["lock", "add r.test/org/a", "remove b"] {
-        sandbox.xpkg(&format!("{command} -f ./crossplane.yaml")).exits(2).says("is the lock of `xpkg.yaml`");
+        sandbox.xpkg(&format!("{command} -f ./crossplane.yaml")).exits(2).reports("is the lock of `xpkg.yaml`");
     }
-    sandbox.xpkg("tree -f crossplane.yaml").ok().says("b v1.0.0");
-    sandbox.xpkg("tree").ok().says("a v1.0.0 (any version)\n");
+    sandbox.xpkg("tree -f crossplane.yaml").ok().prints("b v1.0.0");
+    sandbox.xpkg("tree").ok().prints("a v1.0.0 (any version)\n");
 }

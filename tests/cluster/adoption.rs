@@ -58,7 +58,7 @@ fn adopts_what_is_there_and_moves_between_pins() {
         "{imported}"
     );
     assert!(!imported.contains("provider-storage"), "{imported}");
-    cluster.xpkg("import").exits(2).says("--force");
+    cluster.xpkg("import").exits(2).reports("--force");
     cluster.xpkg("install").ok();
     assert_graph(&first);
     assert_eq!(cluster.package(STORAGE)["spec"]["package"], at("provider-storage"));
@@ -68,12 +68,12 @@ fn adopts_what_is_there_and_moves_between_pins() {
         cluster.project(&format!("pin: {pin}\npackages: [{{package: '@platform', version: {version}}}, {{package: '@provider-storage', version: {version}}}]"))
     };
     project("tag", "v1.1.0");
-    cluster.xpkg("install").ok().says("Detaching");
+    cluster.xpkg("install").ok().reports("Detaching");
     assert_graph(&second);
     assert_eq!(cluster.lock_entries(), entries("v1.1.0"));
     assert_eq!(cluster.api.list(&format!("{BETA}/imageconfigs")).len(), 3);
     let before = cluster.state();
-    cluster.xpkg("install").ok().says("nothing to change");
+    cluster.xpkg("install").ok().reports("nothing to change");
     assert_eq!(cluster.state(), before);
 
     let guest = Package::at("guest:v1.0.0").needs(&cluster.repo("provider-storage"), ">=v1.0.0, <v1.2.0");
@@ -81,12 +81,12 @@ fn adopts_what_is_there_and_moves_between_pins() {
     healthy_by_hand(&cluster, "Configuration", "guest", json!({"package": at("guest")}));
     // The guest is not ours to detach, so for it the race remains.
     cluster.project("pin: tag\npackages: [{package: '@platform', version: v1.1.0}, {package: '@provider-family-cloud', version: v1.2.0}]");
-    cluster.xpkg("install --dry-run").ok().says("may install a duplicate for Configuration `guest`");
+    cluster.xpkg("install --dry-run").ok().reports("may install a duplicate for Configuration `guest`");
     project("tag", "v1.2.0");
-    cluster.xpkg("install").exits(1).says("Configuration `guest` requires").says("which v1.2.0 is not");
+    cluster.xpkg("install").exits(1).reports("Configuration `guest` requires").reports("which v1.2.0 is not");
     project("digest", "v1.2.0");
-    cluster.xpkg("install").exits(1).says("Configuration `guest` is outside the lock").says("or use `pin: tag`");
-    cluster.xpkg("uninstall").exits(1).says("is needed by 1 dependant: Configuration `guest`");
+    cluster.xpkg("install").exits(1).reports("Configuration `guest` is outside the lock").reports("or use `pin: tag`");
+    cluster.xpkg("uninstall").exits(1).reports("is needed by 1 dependant: Configuration `guest`");
     cluster.api.delete(&format!("{PKG}/configurations/guest"));
     eventually("the guest leaves the Lock", || cluster.lock_entries().len() == 3);
 
@@ -120,13 +120,13 @@ fn installs_single_packages_and_diagnoses_a_stuck_cluster() {
     let (member, root) = (cluster.repo("provider-storage"), cluster.repo("provider-family-cloud"));
     let (storage_path, family_path) = ("providers/storage", "providers/acme-provider-family-cloud");
 
-    cluster.xpkg(&format!("update provider {member}:v1.0.0")).exits(1).says("no Provider is installed");
-    cluster.xpkg(&format!("install function {member}:v1.0.0")).exits(1).says("is a Provider");
+    cluster.xpkg(&format!("update provider {member}:v1.0.0")).exits(1).reports("no Provider is installed");
+    cluster.xpkg(&format!("install function {member}:v1.0.0")).exits(1).reports("is a Provider");
     cluster.xpkg(&format!("install provider {member}:v1.0.0 storage -r 4 --wait 2m")).ok();
     cluster.assert_runs(storage_path, &first[1]);
     cluster.assert_runs(family_path, &first[0]);
     assert_eq!(cluster.lock_entries(), ["provider-family-cloud:v1.0.0", "provider-storage:v1.0.0"]);
-    cluster.xpkg(&format!("install provider {root}:v1.0.0 storage")).exits(1).says("that name is taken");
+    cluster.xpkg(&format!("install provider {root}:v1.0.0 storage")).exits(1).reports("that name is taken");
 
     // What is installed stays where it is, unless the new package needs more.
     cluster.xpkg(&format!("install configuration {}:v1.0.0 -w 2m", cluster.repo("platform"))).ok();
@@ -138,9 +138,9 @@ fn installs_single_packages_and_diagnoses_a_stuck_cluster() {
         .for_each(|(path, digest)| cluster.assert_runs(path, digest));
     assert_eq!(cluster.package(storage_path)["spec"]["revisionHistoryLimit"], 4);
     assert_eq!(cluster.names(), ["acme-platform", "acme-provider-family-cloud", "storage"]);
-    cluster.xpkg(&format!("update provider {root}:v1.0.0")).exits(1).says("requires").says(">=v1.1.0");
+    cluster.xpkg(&format!("update provider {root}:v1.0.0")).exits(1).reports("requires").reports(">=v1.1.0");
     cluster.xpkg("status").ok();
-    cluster.xpkg("status --as nobody").exits(3).says("403");
+    cluster.xpkg("status --as nobody").exits(3).reports("403");
 
     let config = json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "DeploymentRuntimeConfig", "metadata": {"name": "tuned"}, "spec": {}});
     cluster.api.apply(&config);
@@ -166,7 +166,7 @@ fn installs_single_packages_and_diagnoses_a_stuck_cluster() {
         };
         eventually(symptom, || find().is_some());
         let (before, fix) = (cluster.state(), find().unwrap()["fix"].clone());
-        cluster.xpkg("status").exits(1).says(text(&fix));
+        cluster.xpkg("status").exits(1).prints(text(&fix));
         assert_eq!(cluster.state(), before);
         match text(&fix).split_once("kubectl ") {
             Some((_, arguments)) => cluster.run("kubectl", arguments.split(';').next().unwrap()).ok(),
@@ -177,7 +177,7 @@ fn installs_single_packages_and_diagnoses_a_stuck_cluster() {
     let providerconfigs = format!("{CRDS}/providerconfigs.{GROUP}");
     let uid = cluster.api.get(&providerconfigs)["metadata"]["uid"].clone();
     by_hand(&cluster, "Provider", "a-copy", json!({"package": format!("{root}:v1.1.0")}));
-    cluster.xpkg(&format!("update provider {root}:v1.1.0")).exits(1).says("more than once");
+    cluster.xpkg(&format!("update provider {root}:v1.1.0")).exits(1).reports("more than once");
     cure("Provider `acme-provider-family-cloud` (controls 1 type), Provider `a-copy` (controls 0 types)");
 
     let ghost = json!([{"op": "add", "path": "/packages/0", "value": {"name": "ghost-0123", "type": "Provider", "source": member, "version": "v0.1.0", "dependencies": []}}]);

@@ -51,9 +51,9 @@ fn yaml_pins_every_package_and_is_the_same_each_time() {
     assert_is_documented("docs/gitops.md", 1, &sandbox.xpkg("export --json -o out").ok().json());
 
     sandbox.write("provider-config.yaml", "---\n# A comment\nkind: ProviderConfig\n");
-    sandbox.xpkg("export").exits(2).says("provider-config.yaml:3").says("`apiVersion`");
+    sandbox.xpkg("export").exits(2).reports("provider-config.yaml:3").reports("`apiVersion`");
     sandbox.write("xpkg.yaml", sandbox.read("xpkg.yaml").replace("v1.0.0", "v2.0.0"));
-    sandbox.xpkg("export").exits(1).says("is stale");
+    sandbox.xpkg("export").exits(1).reports("is stale");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_tag_pin_names_the_mirror_itself() {
     sandbox
         .xpkg("export --mirror other.example.com")
         .ok()
-        .says("other.example.com/registry.example.com/")
+        .prints("other.example.com/registry.example.com/")
         .never_says("mirror.example.com");
 }
 
@@ -105,8 +105,11 @@ fn a_tag_pin_is_written_as_its_dependants_ask_or_not_at_all() {
     // Crossplane's Lock matches `repo:tag@digest` to neither kind of dependency.
     assert_eq!(source(&["by-range"]), "r.test/org/provider-x:v1.0.0");
     assert_eq!(source(&["by-digest"]), format!("r.test/org/provider-x@{digest}"));
-    export("tag", &["by-digest", "by-range"]).exits(1).says("a digest and another for a range").says("pin: digest");
-    export("tag", &["hen"]).exits(1).says("stops at the cycle");
+    export("tag", &["by-digest", "by-range"])
+        .exits(1)
+        .reports("a digest and another for a range")
+        .reports("pin: digest");
+    export("tag", &["hen"]).exits(1).reports("stops at the cycle");
     export("digest", &["by-digest", "by-range", "hen"]).ok();
 }
 
@@ -134,7 +137,7 @@ fn argocd_gets_waves_and_prunes_nothing() {
 fn flux_gets_a_chain_of_kustomizations() {
     let sandbox = project("pin: tag\nresources: [provider-config.yaml]");
     sandbox.xpkg("export --format flux -o clusters/dev").ok();
-    sandbox.xpkg("export --format flux").ok().says("# Source: resources/objects.yaml");
+    sandbox.xpkg("export --format flux").ok().prints("# Source: resources/objects.yaml");
     let kubectl = need!(parts::program("kubectl"));
     let build = |path: &str| documents(&sandbox.run(&kubectl, &format!("kustomize {path}")).ok().stdout);
     let (chain, mut count) = (documents(&sandbox.read("clusters/dev/sync.yaml")), 0);
@@ -155,7 +158,7 @@ fn flux_gets_a_chain_of_kustomizations() {
 #[test]
 fn helm_values_hold_the_closure_or_say_what_they_cannot() {
     let sandbox = project("pin: tag");
-    sandbox.xpkg("export --format helm-values -o chart").ok().says("digests are not enforced");
+    sandbox.xpkg("export --format helm-values -o chart").ok().reports("digests are not enforced");
     let values = documents(&sandbox.read("chart/values.yaml")).remove(0);
     assert!(items(&values["configuration"]["packages"]).contains(&json!(format!("{ACME}/platform:v1.0.0"))));
     let lock = sandbox.xpkg("lock --json").ok().json();
@@ -173,7 +176,7 @@ fn helm_values_hold_the_closure_or_say_what_they_cannot() {
     assert_eq!(run.stdout, "");
     ["digest pins", "mirrors", "resources", "the name of", "the options of"]
         .iter()
-        .fold(run, |run, what| run.says(&format!("cannot express {what}")));
+        .fold(run, |run, what| run.reports(&format!("cannot express {what}")));
 }
 
 #[test]
@@ -186,7 +189,7 @@ fn a_k3d_file_survives_variable_expansion() {
             .to_string()
             .replace('\u{2028}', "\\u2028"),
     );
-    sandbox.xpkg("export --format k3d").exits(1).says("--crossplane-version");
+    sandbox.xpkg("export --format k3d").exits(1).reports("--crossplane-version");
     let config =
         documents(&sandbox.xpkg("export --format k3d --crossplane-version v2.3.4").ok().never_says("$").stdout)
             .remove(0);
@@ -202,8 +205,8 @@ fn a_k3d_file_survives_variable_expansion() {
 fn a_name_that_k3d_or_flux_would_reject_is_refused() {
     let sandbox = project("crossplane: v2.3.4");
     sandbox.write("xpkg.yaml", sandbox.read("xpkg.yaml").replace("demo", &"a".repeat(50)));
-    sandbox.xpkg("export --format k3d").exits(1).says("at most 32 characters");
-    sandbox.xpkg("export --format flux").exits(1).says("a shorter `name`");
+    sandbox.xpkg("export --format k3d").exits(1).reports("at most 32 characters");
+    sandbox.xpkg("export --format flux").exits(1).reports("a shorter `name`");
     sandbox.xpkg("export").ok();
 }
 
@@ -236,12 +239,12 @@ fn text_stays_text_in_every_format() {
 #[test]
 fn verification_is_refused_where_the_cluster_would_reject_our_signatures() {
     let mut sandbox = project("");
-    sandbox.xpkg("export --verification").exits(1).says("asks for no signature");
+    sandbox.xpkg("export --verification").exits(1).reports("asks for no signature");
     sandbox.xpkg("keygen").ok();
     sandbox.xpkg("mirror --to oci:signed").ok();
     sandbox.set("XPKG_MIRROR", "oci:signed");
     sandbox.write("xpkg.yaml", format!("{}trust: [{{prefix: {ACME}, key: cosign.pub}}]", sandbox.read("xpkg.yaml")));
-    sandbox.xpkg("export").exits(1).says("no signature");
+    sandbox.xpkg("export").exits(1).reports("no signature");
     for locked in items(&documents(&sandbox.read("xpkg.lock"))[0]["packages"]) {
         sandbox
             .xpkg(&format!(
@@ -252,7 +255,7 @@ fn verification_is_refused_where_the_cluster_would_reject_our_signatures() {
             .ok();
     }
     sandbox.xpkg("export").ok();
-    sandbox.xpkg("export --verification").exits(1).says("transparency log");
+    sandbox.xpkg("export --verification").exits(1).reports("transparency log");
 
     // The library takes a reference with no digest too, and does not let it through unchecked.
     let policy = Project::load(&sandbox.path("xpkg.yaml"), None).unwrap().trust;
@@ -277,7 +280,7 @@ fn manifests_are_imported_with_their_names_options_and_mirrors() {
         object("DeploymentRuntimeConfig", "irsa", json!({})),
     ];
     sandbox.write("old/all.yaml", json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string());
-    sandbox.xpkg("import old/all.yaml -f old").ok().says("DeploymentRuntimeConfig `irsa`");
+    sandbox.xpkg("import old/all.yaml -f old").ok().reports("DeploymentRuntimeConfig `irsa`");
     insta::assert_snapshot!(sandbox.read("old/xpkg.yaml"), @"
     name: default
     pin: tag
@@ -292,7 +295,7 @@ fn manifests_are_imported_with_their_names_options_and_mirrors() {
         to: mirror.example.com/xp
     ");
     sandbox.xpkg("lock --check -f old").ok();
-    sandbox.xpkg("import provider-config.yaml --force").exits(2).says("no package was found");
+    sandbox.xpkg("import provider-config.yaml --force").exits(2).reports("no package was found");
 }
 
 #[test]
@@ -312,7 +315,7 @@ fn a_k3d_config_is_imported_from_its_chart_values_and_its_files() {
     ]);
     sandbox
         .write("old/k3d.yaml", json!({"apiVersion": "k3d.io/v1alpha5", "kind": "Simple", "files": files}).to_string());
-    sandbox.xpkg("import old/k3d.yaml -f new").ok().says("provider-family-acme v1.1.0");
+    sandbox.xpkg("import old/k3d.yaml -f new").ok().prints("provider-family-acme v1.1.0");
     insta::assert_snapshot!(sandbox.read("new/xpkg.yaml"), @"
     name: default
     crossplane: v2.1.0

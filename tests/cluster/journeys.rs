@@ -72,7 +72,7 @@ fn a_k3d_file_bootstraps_the_gcp_reference_platform() {
     eventually("the platform's API is served", || {
         holds(&cluster.api.get(&format!("{CRDS}/xclusters.gcp.platformref.upbound.io")), "Established")
     });
-    cluster.xpkg("install").ok().says("nothing to change");
+    cluster.xpkg("install").ok().reports("nothing to change");
 
     // The page makes the same file, and the cluster is the one that k3d would have made from it.
     let by_tag = "mkdir tags && sed '1i pin: tag' xpkg.yaml > tags/xpkg.yaml && xpkg lock -f tags";
@@ -151,7 +151,7 @@ fn rds_gets_its_family_its_role_and_its_provider_config() {
 
     let owners =
         || cluster.api.get(&format!("{CRDS}/instances.rds.aws.upbound.io"))["metadata"]["managedFields"].to_string();
-    cluster.xpkg("install --apis-only").ok().says("left alone 2 CRDs that Crossplane controls");
+    cluster.xpkg("install --apis-only").ok().reports("left alone 2 CRDs that Crossplane controls");
     assert!(owners().contains("manager") && !owners().contains("xpkg"));
 }
 
@@ -178,9 +178,9 @@ fn assert_accepts_verification(cluster: &Cluster, package: &str, family: &str) {
     let export = || cluster.xpkg("export -f signed.yaml --verification --mirror oci:upstream");
     sign(family, "--keyless --format legacy");
     sign(package, "--key cosign.key --tlog --format bundle");
-    export().exits(1).says(&format!("the signature of `{package}`")).never_says(family);
+    export().exits(1).reports(&format!("the signature of `{package}`")).never_says(family);
     sign(package, "--key cosign.key --tlog --format legacy");
-    let objects = documents(&export().ok().says("`trustedRoot`").stdout);
+    let objects = documents(&export().ok().reports("`trustedRoot`").stdout);
     let added = objects.iter().filter(|it| it["kind"] == "Secret" || it["spec"]["verification"].is_object());
     let stored: Vec<_> = added.map(|object| cluster.api.apply(object)).collect();
     let [secret, keyless, keyed] = &stored[..] else { panic!("{stored:?}") };
@@ -203,12 +203,17 @@ fn apis_alone_need_no_crossplane() {
         ("platform:v1.0.0", platform(&cluster, "v1.0.0")),
     ]);
     cluster.project("packages: [{package: '@platform', version: v1.0.0}]");
-    cluster.xpkg("install").exits(3).says("Crossplane is not installed").says("helm install").says("--apis-only");
-    cluster.xpkg("install --context elsewhere").exits(2).says("elsewhere");
-    cluster.xpkg("install --apis-only --dry-run").ok().says("3 CRDs");
+    cluster
+        .xpkg("install")
+        .exits(3)
+        .reports("Crossplane is not installed")
+        .reports("helm install")
+        .reports("--apis-only");
+    cluster.xpkg("install --context elsewhere").exits(2).reports("elsewhere");
+    cluster.xpkg("install --apis-only --dry-run").ok().reports("3 CRDs");
     assert!(cluster.api.list(CRDS).is_empty());
 
-    cluster.xpkg("install --apis-only").ok().says("xapps.platform.example.org");
+    cluster.xpkg("install --apis-only").ok().prints("xapps.platform.example.org");
     let app = |spec: Value| json!({"apiVersion": "platform.example.org/v1", "kind": "XApp", "metadata": {"name": "web"}, "spec": spec});
     cluster.api.apply(&app(json!({"size": 2, "compositionRef": {"name": "small"}})));
     assert!(cluster.api.try_apply(&app(json!({"size": "large"}))).unwrap_err().contains("spec.size"));

@@ -29,12 +29,12 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
     };
     project("");
 
-    let plan = cluster.xpkg("install --dry-run").ok().says("Provider `acme-provider-storage`").says("Bucket");
-    plan.says("was added").never_says("hunter2");
+    let plan = cluster.xpkg("install --dry-run").ok().prints("Provider `acme-provider-storage`").prints("Bucket");
+    plan.prints("was added").never_says("hunter2");
     assert_eq!(cluster.state(), [] as [serde_json::Value; 0]);
-    cluster.xpkg("status").exits(1).says("create");
+    cluster.xpkg("status").exits(1).prints("create");
 
-    cluster.xpkg("install").ok().says(&format!("acme-provider-storage-{}", &first[7..19]));
+    cluster.xpkg("install").ok().prints(&format!("acme-provider-storage-{}", &first[7..19]));
     cluster.assert_runs(STORAGE, &first);
     cluster.assert_runs(FAMILY, &family);
     cluster.assert_runs("configurations/acme-platform", &platform);
@@ -45,18 +45,18 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
     assert_eq!(cluster.lock_entries(), [""; 0]);
     assert_eq!(cluster.api.get(&format!("{TYPES}/providerconfigs/default"))["spec"]["region"], "north");
     cluster.write("release.gz.b64", text(&cluster.api.list(HISTORY)[0]["binaryData"]["release.json.gz"]));
-    cluster.run("sh", "-c 'base64 -d < release.gz.b64 | gunzip'").ok().says("ProviderConfig").never_says("hunter2");
+    cluster.run("sh", "-c 'base64 -d < release.gz.b64 | gunzip'").ok().prints("ProviderConfig").never_says("hunter2");
 
     // With nothing to do, nothing is written and no registry is asked, even with an empty cache.
     let before = cluster.state();
-    cluster.xpkg("install -v --cache-dir ../empty").ok().says("nothing to change").never_says("request:");
+    cluster.xpkg("install -v --cache-dir ../empty").ok().reports("nothing to change").never_says("request:");
     assert_eq!(cluster.state(), before);
-    cluster.xpkg("status").ok().says("deployed");
+    cluster.xpkg("status").ok().prints("deployed");
 
     // Drift is shown and corrected, and what somebody else set is not drift.
     cluster.api.merge(&format!("{TYPES}/providerconfigs/default"), &json!({"spec": {"region": "south"}}));
     cluster.api.merge(&format!("{PKG}/{STORAGE}"), &json!({"spec": {"revisionHistoryLimit": 7}}));
-    cluster.xpkg("status").exits(1).says("spec.region").never_says("revisionHistoryLimit");
+    cluster.xpkg("status").exits(1).prints("spec.region").never_says("revisionHistoryLimit");
     cluster.xpkg("install").ok();
     assert_eq!(cluster.api.get(&format!("{TYPES}/providerconfigs/default"))["spec"]["region"], "north");
 
@@ -74,20 +74,24 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
 
     // The old revision's health must not pass for the new one's, and --atomic puts the old one back.
     cluster.crash(Some(&second));
-    cluster.xpkg("install --timeout 1s").exits(3).says("timed out after 1s");
+    cluster.xpkg("install --timeout 1s").exits(3).reports("timed out after 1s");
     eventually("the new revision crashes", || cluster.xpkg("status").stdout.contains("keeps crashing"));
-    cluster.xpkg("install --atomic --timeout 1s").exits(3).says("the container keeps crashing").says("was rolled back");
+    cluster
+        .xpkg("install --atomic --timeout 1s")
+        .exits(3)
+        .reports("the container keeps crashing")
+        .reports("was rolled back");
     cluster.assert_runs(STORAGE, &first);
     assert!(!cluster.names().contains(&"acme-function-tags".into()));
 
     // A second install is kept out while the first lives, and finishes its work once it is dead.
     let mut running = cluster.xpkg_command("install").stderr(Stdio::null()).spawn().unwrap();
     eventually("the upgrade begins", || text(&cluster.package(STORAGE)["spec"]["package"]).ends_with(&second));
-    cluster.xpkg("install").exits(1).says("another change is under way");
+    cluster.xpkg("install").exits(1).reports("another change is under way");
     running.kill().unwrap();
     running.wait().unwrap();
     cluster.crash(None);
-    cluster.xpkg("status").says("pending");
+    cluster.xpkg("status").prints("pending");
     cluster.xpkg("install").ok();
     cluster.assert_runs(STORAGE, &second);
     assert!(cluster.api.get(LEASE).is_null());
@@ -95,7 +99,7 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
 
     // Going back would leave a Disk with no controller.
     eventually("Disks are served", || cluster.api.try_apply(&object("Disk", "data")).is_ok());
-    cluster.xpkg("rollback").exits(1).says("drops `disks.cloud.example.org`, leaving 1 object");
+    cluster.xpkg("rollback").exits(1).reports("drops `disks.cloud.example.org`, leaving 1 object");
     cluster.api.delete(&format!("{TYPES}/disks/data"));
     cluster.xpkg("rollback --project shop").ok();
     cluster.assert_runs(STORAGE, &first);
@@ -107,10 +111,10 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
     cluster.project(
         "name: shop\nresources: [resources.yaml]\npackages: [{package: '@provider-storage', version: v1.0.0}]",
     );
-    cluster.xpkg("install").ok().says("Configuration `acme-platform` is no longer asked for");
+    cluster.xpkg("install").ok().reports("Configuration `acme-platform` is no longer asked for");
     let app = json!({"apiVersion": "platform.example.org/v1", "kind": "XApp", "metadata": {"name": "web"}, "spec": {}});
     eventually("XApps are served", || cluster.api.try_apply(&app).is_ok());
-    cluster.xpkg("install --prune").exits(1).says("would delete 1 object of `xapps.platform.example.org`");
+    cluster.xpkg("install --prune").exits(1).reports("would delete 1 object of `xapps.platform.example.org`");
     cluster.api.delete("/apis/platform.example.org/v1/xapps/web");
     eventually("the XApp goes", || cluster.api.get("/apis/platform.example.org/v1/xapps/web").is_null());
     cluster.xpkg("install --prune").ok();
@@ -120,11 +124,15 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
 
     cluster.api.apply(&object("Bucket", "photos"));
     cluster.api.apply(&object("Bucket", "logs"));
-    cluster.xpkg("uninstall").exits(1).says("2 objects of `buckets.cloud.example.org`").never_says("providerconfigs");
+    cluster
+        .xpkg("uninstall")
+        .exits(1)
+        .reports("2 objects of `buckets.cloud.example.org`")
+        .never_says("providerconfigs");
     assert!(!cluster.api.get(&format!("{TYPES}/providerconfigs/default")).is_null());
     cluster.api.delete(&format!("{TYPES}/buckets/photos"));
     cluster.api.delete(&format!("{TYPES}/buckets/logs"));
-    cluster.xpkg("uninstall --project another").ok().says("nothing to change");
+    cluster.xpkg("uninstall --project another").ok().reports("nothing to change");
     let log = cluster.xpkg("uninstall").ok().stderr;
     let removed = ["ProviderConfig `default`", "`acme-provider-storage`", "`acme-provider-family-cloud`"]
         .map(|it| log.find(it).unwrap());
@@ -163,7 +171,7 @@ fn a_failed_check_changes_nothing() {
     cluster.xpkg("install").ok();
     let before = cluster.state();
     let refused = |arguments: &str, reason: &str| {
-        cluster.xpkg(arguments).exits(1).says(reason).never_says("hunter2");
+        cluster.xpkg(arguments).exits(1).reports(reason).never_says("hunter2");
         assert_eq!(cluster.state(), before, "{reason}");
     };
 
@@ -213,11 +221,11 @@ fn a_failed_check_changes_nothing() {
     cluster.assert_runs(STORAGE, &first);
 
     // An upgrade that stores a new version says that there may be no way back, and then there is none.
-    cluster.xpkg("install").ok().says("one-way API change");
+    cluster.xpkg("install").ok().reports("one-way API change");
     eventually("v2 is stored", || {
         cluster.api.get(&format!("{CRDS}/buckets.{GROUP}"))["status"]["storedVersions"] == json!(["v1", "v2"])
     });
-    cluster.xpkg("rollback").exits(1).says("`buckets.cloud.example.org` has objects stored as v2");
+    cluster.xpkg("rollback").exits(1).reports("`buckets.cloud.example.org` has objects stored as v2");
 
     // What no check foresaw is reported in Crossplane's words, without waiting for the timeout.
     project("v1.3.0", "");
@@ -225,8 +233,8 @@ fn a_failed_check_changes_nothing() {
         cluster
             .xpkg("install")
             .exits(3)
-            .says("Provider `acme-provider-storage` failed")
-            .says("tapes.cloud.example.org");
+            .reports("Provider `acme-provider-storage` failed")
+            .reports("tapes.cloud.example.org");
     }
 
     project(
@@ -236,7 +244,7 @@ fn a_failed_check_changes_nothing() {
     let login =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": "crossplane-system"}});
     cluster.api.apply(&login);
-    cluster.xpkg("install").ok().says("waiting for manual activation");
+    cluster.xpkg("install").ok().prints("waiting for manual activation");
     cluster.xpkg("install --activate").ok().never_says("waiting for manual activation");
     cluster.assert_runs("providers/acme-provider-manual", &manual);
     assert_eq!(
@@ -271,13 +279,16 @@ fn projects_share_a_cluster() {
     cluster.xpkg("install").ok();
 
     cluster.project("name: team\npackages: [{package: '@provider-storage', version: v1.1.0}]");
-    cluster.xpkg("install").exits(1).says("belongs to the project `base`");
+    cluster.xpkg("install").exits(1).reports("belongs to the project `base`");
     std::fs::remove_file(cluster.path("xpkg.lock")).unwrap();
     cluster.project("name: team\npackages: [{package: '@provider-storage', version: v1.0.0}]");
     cluster.xpkg("install").ok();
     assert_eq!(cluster.package(FAMILY)["metadata"]["labels"]["xpkg/project"], "base");
     // Crossplane's Lock knows of neither package, and the dependant is still seen.
-    cluster.xpkg("uninstall --project base").exits(1).says("needed by 1 dependant: Provider `acme-provider-storage`");
+    cluster
+        .xpkg("uninstall --project base")
+        .exits(1)
+        .reports("needed by 1 dependant: Provider `acme-provider-storage`");
 
     // One package from the command line follows the cluster's digest pins, and leaves the rest alone.
     let before = cluster.package(STORAGE)["metadata"]["generation"].clone();
@@ -285,7 +296,7 @@ fn projects_share_a_cluster() {
     let platform = cluster.package("configurations/acme-platform");
     assert!(text(&platform["spec"]["package"]).contains("@sha256:") && platform["metadata"]["labels"].is_null());
     assert_eq!(cluster.package(STORAGE)["metadata"]["generation"], before);
-    cluster.xpkg("uninstall").exits(1).says("Configuration `acme-platform`");
+    cluster.xpkg("uninstall").exits(1).reports("Configuration `acme-platform`");
     cluster.api.delete(&format!("{PKG}/configurations/acme-platform"));
 
     // A rewrite that somebody else made decides where the cluster pulls, down to the last layer.
@@ -293,23 +304,27 @@ fn projects_share_a_cluster() {
         json!({"matchImages": [{"prefix": cluster.repo("")}], "rewriteImage": {"prefix": format!("{host}/theirs/")}});
     cluster.api.apply(&json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "ImageConfig", "metadata": {"name": "theirs"}, "spec": spec}));
     cluster.xpkg(&format!("mirror --to {host}/acme={host}/theirs")).ok();
-    cluster.xpkg(&format!("install --mirror {host}/acme={host}/ours")).exits(1).says("`theirs` also rewrites");
+    cluster.xpkg(&format!("install --mirror {host}/acme={host}/ours")).exits(1).reports("`theirs` also rewrites");
     cluster.publish([("provider-queue:v1.0.0", Package::at("provider-queue:v1.0.0"))]);
     cluster.xpkg(&format!("copy {}:v1.0.0 {host}/theirs/provider-queue:v1.0.0", cluster.repo("provider-queue"))).ok();
     std::fs::remove_dir_all(cluster.registry.storage("repositories/theirs/provider-queue/_layers")).unwrap();
     cluster.project("name: queue\npackages: [{package: '@provider-queue', version: v1.0.0}]");
-    cluster.xpkg("install").exits(1).says(&format!("would pull `{host}/theirs/provider-queue")).says("lacks blob");
+    cluster
+        .xpkg("install")
+        .exits(1)
+        .reports(&format!("would pull `{host}/theirs/provider-queue"))
+        .reports("lacks blob");
     cluster.assert_runs(STORAGE, &first);
     let other = json!({"spec": {"matchImages": [{"prefix": cluster.repo("provider-queue:v1")}]}});
     cluster.api.merge(&format!("{BETA}/imageconfigs/theirs"), &other);
-    cluster.xpkg("install").exits(1).says("which is not the locked image");
+    cluster.xpkg("install").exits(1).reports("which is not the locked image");
     cluster.api.delete(&format!("{BETA}/imageconfigs/theirs"));
 
     // A package moves to another repository in place, once nothing names the old one.
     let moved = format!("{host}/moved/provider-family-cloud");
     cluster.xpkg(&format!("copy {}:v1.0.0 {moved}:v1.0.0", cluster.repo("provider-family-cloud"))).ok();
     base(&format!("package: '{moved}', version: v1.0.0, name: acme-provider-family-cloud"));
-    cluster.xpkg("install").exits(1).says("needed by 1 dependant");
+    cluster.xpkg("install").exits(1).reports("needed by 1 dependant");
     cluster.xpkg("uninstall --project team").ok();
     cluster.api.apply(&object("ProviderConfig", "default"));
     cluster.xpkg("install").ok();

@@ -44,8 +44,8 @@ fn the_guide_to_upgrading_and_rolling_back_runs() {
 
     // The history needs no files, and a stale lock hides only the drift.
     cluster.write("xpkg.yaml", cluster.read("xpkg.yaml").replace(">=v1.0.0", ">=v1.1.0"));
-    cluster.xpkg("status --project shop").ok().says("downgraded");
-    cluster.xpkg("status").exits(1).says("is stale").says("acme-provider-storage").says("downgraded");
+    cluster.xpkg("status --project shop").ok().prints("downgraded");
+    cluster.xpkg("status").exits(1).prints("is stale").prints("acme-provider-storage").prints("downgraded");
 
     let documented = |index, arguments: &str, code| {
         assert_is_documented(

@@ -21,7 +21,7 @@ pub fn assert_fits_k3d_schema(sandbox: &Sandbox, config: &Value) {
     validate(config).ok();
     let mut wrong = config.clone();
     wrong["files"][0]["nodeFilter"] = "server:0".into();
-    validate(&wrong).exits(1).says("'nodeFilter' was unexpected");
+    validate(&wrong).exits(1).prints("'nodeFilter' was unexpected");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn crossplanes_chart_takes_the_values_and_then_guards_its_packages() {
     cluster.assert_runs("providers/acme-provider-storage", &first[1]);
     assert_eq!(cluster.xpkg("status --json").ok().json()["crossplane"], cluster.version);
     project("v1.1.0");
-    cluster.xpkg("install").exits(1).says("Helm chart lists");
+    cluster.xpkg("install").exits(1).reports("Helm chart lists");
 }
 
 #[test]

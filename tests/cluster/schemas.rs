@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use reqwest::Method;
 use serde_json::{Value, json};
-use xpkg::check::read_manifests;
+use xpkg::lint::read_manifests;
 use xpkg::schema::{Crd, Era, Inventory};
 
 use crate::harness::api::{CRDS, items, name, text};

@@ -35,7 +35,10 @@ fn atomic_says_why_it_cannot_roll_back_and_a_terminal_shows_the_rerun() {
     // Going back to no release at all would delete a package that was there before.
     project("v1.1.0");
     cluster.crash(Some(&second));
-    cluster.xpkg("install --atomic --timeout 1s").exits(3).says("cannot be rolled back: Provider `disk` was adopted");
+    cluster
+        .xpkg("install --atomic --timeout 1s")
+        .exits(3)
+        .reports("cannot be rolled back: Provider `disk` was adopted");
     assert!(text(&cluster.package("providers/disk")["spec"]["package"]).ends_with(&second));
 
     let mut terminal = cluster.command(script, "-qfec 'stty cols 200 rows 40 && $XPKG install' ../screen");
@@ -59,8 +62,9 @@ fn atomic_says_why_it_cannot_roll_back_and_a_terminal_shows_the_rerun() {
     eventually("v2 is stored", || {
         cluster.api.get(&format!("{CRDS}/disks.{GROUP}"))["status"]["storedVersions"] == json!(["v1", "v2"])
     });
-    let run = cluster.xpkg("install --atomic --timeout 1s").exits(3).says("timed out after 1s");
-    run.says("cannot be rolled back: `disks.cloud.example.org` has objects stored as v2").says("status.storedVersions");
+    let run = cluster.xpkg("install --atomic --timeout 1s").exits(3).reports("timed out after 1s");
+    run.reports("cannot be rolled back: `disks.cloud.example.org` has objects stored as v2")
+        .reports("status.storedVersions");
     assert!(text(&cluster.package("providers/disk")["spec"]["package"]).ends_with(&third));
     assert_eq!(cluster.xpkg("status --json").exits(1).json()["releases"][1]["state"], "failed");
 
@@ -116,7 +120,7 @@ fn pull_secrets_open_a_private_registry() {
     cluster.assert_runs("providers/acme-provider-queue", &queue);
 
     // No release holds a Secret's values, so a rollback must not be what deletes one.
-    cluster.xpkg("rollback").ok().says("Restoring release 1");
+    cluster.xpkg("rollback").ok().reports("Restoring release 1");
     assert_eq!(cluster.names(), ["acme-provider-family-cloud", "acme-provider-storage"]);
     assert!(!cluster.api.get(SECRET).is_null());
 
@@ -141,7 +145,8 @@ fn assert_cannot_forge_output(cluster: &Cluster) {
     ] {
         cluster.write("hostile/xpkg.yaml", json!({"name": "hostile", "packages": packages}).to_string());
         cluster.xpkg("lock -f hostile").ok();
-        let run = cluster.xpkg(&format!("install -f hostile {arguments}")).exits(code).says(r"\nerror: forged");
+        let run = cluster.xpkg(&format!("install -f hostile {arguments}")).exits(code);
+        let run = if code == 0 { run.prints(r"\nerror: forged") } else { run.reports(r"\nerror: forged") };
         run.never_says("\u{1b}").never_says("\u{9b}").never_says("\nerror: forged");
     }
 }

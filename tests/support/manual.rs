@@ -5,7 +5,7 @@
 //!     .replace("registry.example.com", &registry.host)
 //!     .before("xpkg lock --upgrade", "xpkg push registry.example.com/team/network:v1.1.0")
 //!     .follow(&sandbox)
-//!     .says("Upgraded");
+//!     .reports("Upgraded");
 //! ```
 //!
 //! | In the page | Effect |

@@ -118,12 +118,25 @@ impl Run {
         self.exits(0)
     }
 
-    /// Asserts that stdout or stderr has `text`.
+    /// Asserts that stdout, which holds the command's data, has `text`.
     #[track_caller]
-    pub fn says(self, text: &str) -> Self {
+    pub fn prints(self, text: &str) -> Self {
         assert!(
-            self.stdout.contains(text) || self.stderr.contains(text),
-            "no `{text}` from {}\n{}{}",
+            self.stdout.contains(text),
+            "no `{text}` on stdout of {}\n{}{}",
+            self.command,
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    /// Asserts that stderr, which holds progress, warnings and errors, has `text`.
+    #[track_caller]
+    pub fn reports(self, text: &str) -> Self {
+        assert!(
+            self.stderr.contains(text),
+            "no `{text}` on stderr of {}\n{}{}",
             self.command,
             self.stdout,
             self.stderr

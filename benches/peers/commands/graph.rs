@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use xpkg::check::{self, Closure, Subject};
 use xpkg::cluster::{Spec, export, import};
+use xpkg::lint::{self as check, Closure, Subject};
 use xpkg::oci::copy::Plan;
 use xpkg::oci::{Cache, Client, Mirrors};
 use xpkg::project::{Graph, Lock, Project, sbom};

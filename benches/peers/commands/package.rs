@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use xpkg::check::{self, Extensions, Naming, Side, Subject};
+use xpkg::crds::{Extensions, Naming};
+use xpkg::diff::Side;
+use xpkg::lint::{self as check, Subject};
 use xpkg::oci::copy::{self, Options};
 use xpkg::oci::{Client, Image, Location, Reference};
 use xpkg::package::{Package, Runtime, Tree};
@@ -128,7 +130,7 @@ fn jobs(registry: &str, wan: &str) -> Vec<Job> {
         })),
         diff.after(FORGET).library(call!(|client, sandbox| {
             let side = async |name| Side::read(client, sandbox.path(name).to_str().unwrap(), &[]).await;
-            check::diff(client, side("old").await?, side("new").await?).await?
+            xpkg::diff::diff(client, side("old").await?, side("new").await?).await?
         })),
         Job::new("get-crds", "get-crds old/crds -o out").after(FORGET).library(call!(|client, sandbox| {
             let extensions = Extensions::gather(client, check::read_manifests(&[sandbox.path("old/crds")])?, None, true).await?;

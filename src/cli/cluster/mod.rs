@@ -12,7 +12,6 @@ mod update;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use self::report::Reporter;
 use super::{Context, ProjectArgs, Result};
 use crate::cluster::{self, Access, Cluster, Installer, Options, Spec};
 use crate::package::is_object_name;
@@ -87,8 +86,8 @@ impl ClusterArgs {
         operation: impl AsyncFnOnce(&Installer<'_>) -> std::result::Result<T, cluster::Error>,
     ) -> Result<T> {
         let client = project.map_or_else(|| context.client.clone(), |project| project.through_mirrors(&context.client));
-        let (cluster, reporter) = (self.connect().await?, Reporter::new(context.out, options.dry_run));
-        Ok(operation(&Installer { cluster: &cluster, client: &client, project, options, progress: &reporter }).await?)
+        let cluster = self.connect().await?;
+        Ok(operation(&Installer { cluster: &cluster, client: &client, project, options }).await?)
     }
 }
 

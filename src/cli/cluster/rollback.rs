@@ -2,7 +2,7 @@ use super::{ChangeArgs, ClusterArgs, OwnerArgs, report};
 use crate::Warning;
 use crate::cli::{Context, Result};
 use crate::cluster::{Installer, Options};
-use crate::resolve;
+use crate::project;
 
 /// Restore an earlier release from the cluster's history
 ///
@@ -41,7 +41,7 @@ impl Args {
         // A lock that cannot be read must not fail a rollback that has worked.
         let lock = self.owner.name.is_none().then(|| project.read_lock().ok()).flatten().flatten();
         if !self.change.dry_run
-            && lock.is_some_and(|lock| !resolve::changes(Some(&lock), outcome.plan.lock()).is_empty())
+            && lock.is_some_and(|lock| !project::changes(Some(&lock), outcome.plan.lock()).is_empty())
         {
             let warning =
                 Warning::new("`xpkg.lock` has other versions, and the next `xpkg install` would return to them");

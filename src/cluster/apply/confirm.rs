@@ -4,12 +4,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Applier, is_fatal};
-use crate::cluster::api::{Detail, all};
-use crate::cluster::collection::Collection;
-use crate::cluster::installed::Installed;
-use crate::cluster::object::Object;
+use crate::cluster::kube::api::{Detail, all};
+use crate::cluster::kube::collection::Collection;
+use crate::cluster::kube::object::Object;
+use crate::cluster::state::installed::Installed;
 use crate::cluster::{Error, Health, Result, State};
 use crate::diagnostic::Excerpt;
+use crate::json::Json;
 use crate::package::Kind;
 
 impl Applier<'_> {

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::Applier;
-use crate::cluster::api::Write;
-use crate::cluster::collection::{CONFIGS, Collection};
-use crate::cluster::installed::Installed;
-use crate::cluster::object::{Key, Object};
+use crate::cluster::kube::api::Write;
+use crate::cluster::kube::collection::{CONFIGS, Collection};
+use crate::cluster::kube::object::{Key, Object};
+use crate::cluster::state::installed::Installed;
 use crate::cluster::{Error, Result};
 use crate::diagnostic::counted;
+use crate::json::Json;
 
 impl Applier<'_> {
     /// Their revisions stay as they are.
@@ -17,7 +18,7 @@ impl Applier<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        self.progress.note("Detaching", &format!("{} from Crossplane's Lock", counted(keys.len(), "package")));
+        self.reporter.status("Detaching", &format!("{} from Crossplane's Lock", counted(keys.len(), "package")));
         let skip = json!({"spec": {"skipDependencyResolution": true}});
         self.patch(keys.iter().map(|key| (Collection::home_of(key), key.name.clone())).collect(), &skip).await?;
 

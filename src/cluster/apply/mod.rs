@@ -13,15 +13,17 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::api::{Cluster, Write, all};
-use super::collection::Collection;
-use super::images::PINS;
-use super::installed::Installed;
-use super::object::{Key, Object};
-use super::plan::{Plan, Work};
+use super::kube::api::{Cluster, Write, all};
+use super::kube::collection::Collection;
+use super::kube::object::{Key, Object};
+use super::plan::{ChangePlan, Work};
 use super::spec::Stage;
-use super::watch::Watch;
-use super::{Action, Error, Options, PackageState, Progress, Result};
+use super::state::installed::Installed;
+use super::state::watch::Watch;
+use super::{Action, Error, Options, PackageState, Result};
+use crate::Reporter;
+use crate::image_config::PINS;
+use crate::json::Json;
 
 /// Parts of the messages that Crossplane's retries never get past.
 const FATAL: [&str; 7] = [
@@ -45,10 +47,10 @@ fn is_fatal(message: &str, since: Instant) -> bool {
 
 pub(super) struct Applier<'a> {
     cluster: &'a Cluster,
-    plan: &'a Plan,
+    plan: &'a ChangePlan,
     work: &'a Work,
     options: &'a Options,
-    progress: &'a dyn Progress,
+    reporter: &'a dyn Reporter,
     watch: Watch,
     deadline: Instant,
 }
@@ -56,14 +58,14 @@ pub(super) struct Applier<'a> {
 impl<'a> Applier<'a> {
     pub async fn run(
         cluster: &'a Cluster,
-        plan: &'a Plan,
+        plan: &'a ChangePlan,
         options: &'a Options,
-        progress: &'a dyn Progress,
+        reporter: &'a dyn Reporter,
     ) -> Result<Vec<PackageState>> {
         let work = &plan.work;
         let watch = Watch::start(cluster, work.observed.live.crossplane.clone()).await?;
         let deadline = options.deadline();
-        let mut applier = Self { cluster, plan, work, options, progress, watch, deadline };
+        let mut applier = Self { cluster, plan, work, options, reporter, watch, deadline };
         // A pin serves the old revision until the new one is in place; a mirror that has gone must not catch the new.
         let (mirrors, pins): (Vec<_>, Vec<_>) = work
             .desired

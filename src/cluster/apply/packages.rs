@@ -6,22 +6,29 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Applier, GRACE, is_fatal};
-use crate::cluster::api::all;
-use crate::cluster::collection::Collection;
-use crate::cluster::desired::Member;
-use crate::cluster::images::{PINS, prefixes};
-use crate::cluster::installed::Installed;
-use crate::cluster::live::Live;
-use crate::cluster::object::{Key, Object};
+use crate::cluster::kube::api::all;
+use crate::cluster::kube::collection::Collection;
+use crate::cluster::kube::object::{Key, Object};
+use crate::cluster::plan::desired::Member;
+use crate::cluster::state::installed::Installed;
+use crate::cluster::state::live::Live;
 use crate::cluster::{Error, Health, PackageState, Result};
 use crate::diagnostic::Excerpt;
+use crate::image_config::{PINS, prefixes};
 use crate::project::Pin;
 
 /// The packages that are still to be written, with their objects.
 type Unwritten<'a> = [(&'a Member, &'a Value)];
 
 /// Each package's last state, by its place in the plan, and when it began.
-type Seen = HashMap<usize, (PackageState, Instant)>;
+type Seen = HashMap<usize, Sighting>;
+
+struct Sighting {
+    state: PackageState,
+    since: Instant,
+    /// Lasts for as long as the package is waited for.
+    task: Option<Box<dyn crate::Task>>,
+}
 
 fn is_among(unwritten: &Unwritten<'_>, key: &Key) -> bool {
     unwritten.iter().any(|(member, _)| member.key == *key)
@@ -85,20 +92,37 @@ impl<'a> Applier<'a> {
             }
             let deleted = || Error::Failed { key: key.clone(), message: "it was deleted meanwhile".into() };
             let state = self.watch.live.package(key).ok_or_else(deleted)?.state();
-            if seen.get(&index).is_none_or(|(last, _)| *last != state) {
-                if seen.contains_key(&index) || state.health != Health::Healthy {
-                    self.progress.package(&state);
-                }
-                seen.insert(index, (state.clone(), Instant::now()));
+            if seen.get(&index).is_none_or(|last| last.state != state) {
+                let task = self.report(&state, seen.remove(&index));
+                seen.insert(index, Sighting { state: state.clone(), since: Instant::now(), task });
             }
             if let Health::Waiting(message) = state.health {
-                if is_fatal(&message, seen[&index].1) {
+                if is_fatal(&message, seen[&index].since) {
                     return Err(Error::Failed { key: key.clone(), message });
                 }
                 waiting.push(format!("{key}: {}", Excerpt(&message)));
             }
         }
         Ok(waiting)
+    }
+
+    /// Reports a package's new state. One that was healthy from the start is no news.
+    fn report(&self, state: &PackageState, last: Option<Sighting>) -> Option<Box<dyn crate::Task>> {
+        let name = format!("{} `{}`", state.kind, state.name);
+        let was_seen = last.is_some();
+        let task = last.and_then(|last| last.task);
+        if let Health::Waiting(_) = state.health {
+            let task = task.unwrap_or_else(|| self.reporter.task(&name));
+            task.waiting(&state.health);
+            return Some(task);
+        }
+        drop(task);
+        if state.health == Health::Inactive {
+            self.reporter.status("Inactive", &format!("{name}; `xpkg install --activate` activates it"));
+        } else if was_seen {
+            self.reporter.status("Healthy", &name);
+        }
+        None
     }
 
     async fn activate(&mut self, unwritten: &Unwritten<'_>) -> Result<()> {
@@ -145,7 +169,7 @@ impl<'a> Applier<'a> {
                 present.map(|object| format!("{}: being deleted", object.key())).collect()
             })
             .await?;
-            now.iter().for_each(|found| self.progress.note("Removed", &found.key().to_string()));
+            now.iter().for_each(|found| self.reporter.status("Removed", &found.key().to_string()));
         }
         Ok(())
     }

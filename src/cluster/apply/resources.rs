@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Applier;
-use crate::cluster::api::Write;
-use crate::cluster::object::Object;
+use crate::cluster::kube::api::Write;
+use crate::cluster::kube::object::Object;
 use crate::cluster::spec::Stage;
 use crate::cluster::{Error, Health, Result};
 use crate::diagnostic::Excerpt;
@@ -24,13 +24,13 @@ impl Applier<'_> {
                 let key = resource.key();
                 let reason = match self.cluster.locate(&key).await? {
                     None if is_held_up => {
-                        self.progress.note("Skipped", &format!("{key}, until its package is activated"));
+                        self.reporter.status("Skipped", &format!("{key}, until its package is activated"));
                         continue;
                     }
                     None => "its type is not served".into(),
                     Some(home) => match self.cluster.write(&home, &key.name, Write::Apply(&manager), resource).await {
                         Ok(_) => {
-                            self.progress.note("Applied", &key.to_string());
+                            self.reporter.status("Applied", &key.to_string());
                             continue;
                         }
                         Err(Error::Api { code: 404 | 405 | 503, message, .. }) => message,
@@ -59,7 +59,7 @@ impl Applier<'_> {
                 let finalizers = &found["metadata"]["finalizers"];
                 self.pause(vec![format!("{}: held by the finalizers {finalizers}", object.key())]).await?;
             }
-            self.progress.note("Removed", &object.key().to_string());
+            self.reporter.status("Removed", &object.key().to_string());
         }
         Ok(())
     }

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::Phase;
-use crate::cluster::object::{Object, slot};
+use crate::cluster::kube::object::Object;
+use crate::json::slot;
 use crate::yaml;
 
 pub(super) fn stream(phases: Vec<Phase>) -> String {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{File, Phase, inexpressible};
-use crate::cluster::collection::PACKAGES;
-use crate::cluster::object::slot;
+use crate::cluster::kube::collection::PACKAGES;
 use crate::cluster::{Error, Result, Spec};
+use crate::json::slot;
 use crate::package::{Kind, is_object_name};
 use crate::yaml;
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Options, inexpressible};
-use crate::cluster::desired::{Desired, Member};
+use crate::cluster::plan::desired::{Desired, Member};
 use crate::cluster::{Error, Result, Spec};
 use crate::package::{Kind, default_object_name};
 use crate::project::{PackageOptions, Pin};

@@ -7,10 +7,10 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::{Options, Phase, inexpressible, renamed_dependency};
-use crate::cluster::crossplane::DEFAULT_NAMESPACE;
-use crate::cluster::desired::Desired;
-use crate::cluster::object::slot;
+use crate::cluster::plan::desired::Desired;
+use crate::cluster::state::crossplane::DEFAULT_NAMESPACE;
 use crate::cluster::{Error, Result, Spec};
+use crate::json::slot;
 use crate::version::Target;
 use crate::yaml;
 

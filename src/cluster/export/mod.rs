@@ -11,11 +11,11 @@ use serde_json::Value;
 
 pub use self::flux::FluxSource;
 pub use self::verification::verification;
-use super::crossplane::Crossplane;
-use super::desired::{Desired, Member};
-use super::live::Live;
-use super::object::Object;
+use super::kube::object::Object;
+use super::plan::desired::{Desired, Member};
 use super::spec::Stage;
+use super::state::crossplane::Crossplane;
+use super::state::live::Live;
 use super::{Error, Refusal, Result, Spec};
 use crate::package::default_object_name;
 use crate::project::{Graph, Pin};

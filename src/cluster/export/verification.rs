@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::inexpressible;
-use crate::cluster::crossplane::DEFAULT_NAMESPACE;
-use crate::cluster::desired::Desired;
-use crate::cluster::live::Live;
+use crate::cluster::plan::desired::Desired;
+use crate::cluster::state::crossplane::DEFAULT_NAMESPACE;
+use crate::cluster::state::live::Live;
 use crate::cluster::{Error, Result, Spec};
-use crate::mirror::image_config;
+use crate::image_config::image_config;
 use crate::oci::Digest;
 use crate::sign::{Authority, Matcher, Policy, PublicKey, Verdict};
 

@@ -7,14 +7,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::api::{Cluster, all};
-use super::images::{self, BASE, PINS, redirect};
-use super::installed::Installed;
-use super::live::Live;
-use super::object::Object;
-use super::single::{exactly, held_at};
+use super::install::one_package::{exactly, held_at};
+use super::kube::api::{Cluster, all};
+use super::kube::object::Object;
+use super::state::installed::Installed;
+use super::state::live::Live;
 use super::{Error, Result};
 use crate::diagnostic::{Excerpt, counted};
+use crate::image_config::{self, BASE, PINS, redirect};
+use crate::json::Json;
 use crate::oci::{self, Client, Reference};
 use crate::package::{default_object_name, reference_for};
 use crate::project::{Graph, Lock, Mirror, NameRef, PackageOptions, Pin, Project, Resolution, Root};
@@ -123,12 +124,13 @@ impl Found {
         let configs = || self.live.of_kind("ImageConfig");
         let mut mirrors = Vec::<Mirror>::new();
         for reference in references {
-            let (package, rewritten) = (reference.repository(), images::rewrite(configs(), &reference.to_string()));
+            let (package, rewritten) =
+                (reference.repository(), image_config::rewrite(configs(), &reference.to_string()));
             let Some(pulled) = self.live.repository(&rewritten).filter(|pulled| pulled != package) else { continue };
-            let rules = configs().filter(|config| config.annotation(PINS).is_none()).flat_map(images::as_mirrors);
+            let rules = configs().filter(|config| config.annotation(PINS).is_none()).flat_map(image_config::as_mirrors);
             let wide = oci::Mirrors::default().or(rules).rule_for(package).cloned();
             let wide = wide.filter(|rule| rule.rename(package).is_ok_and(|renamed| renamed == pulled));
-            let pull_secret = images::pull_secret(configs(), &rewritten).map(Into::into);
+            let pull_secret = image_config::pull_secret(configs(), &rewritten).map(Into::into);
             let rule =
                 wide.or_else(|| redirect(package, &pulled)).filter(|rule| mirrors.iter().all(|it| it.rule != *rule));
             mirrors.extend(rule.map(|rule| Mirror { rule, pull_secret }));

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::Found;
 use crate::cluster::Result;
-use crate::cluster::collection::PACKAGES;
-use crate::cluster::crossplane::Crossplane;
-use crate::cluster::live::Live;
-use crate::cluster::object::Object;
+use crate::cluster::kube::collection::PACKAGES;
+use crate::cluster::kube::object::Object;
+use crate::cluster::state::crossplane::Crossplane;
+use crate::cluster::state::live::Live;
 use crate::files;
+use crate::json::Json;
 use crate::package::Kind;
 use crate::version::Target;
 use crate::yaml::Source;

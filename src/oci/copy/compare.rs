@@ -10,7 +10,7 @@ use super::plan::{JobPlan, Referring, Tagged};
 use super::tree::Tree;
 use super::{Job, Options};
 use crate::oci::attached::{self, ATTESTATIONS, Attachments, SBOM, SIGNATURES};
-use crate::oci::{Assembly, Descriptor, Digest, Error, Identifier, Manifest, Repo, Result, Tag};
+use crate::oci::{Assembly, Descriptor, Digest, Error, Identifier, Manifest, RepositoryReader, Result, Tag};
 
 const MAX_ATTACHMENTS: usize = 10_000;
 
@@ -41,7 +41,7 @@ pub(super) async fn plan_job(job: Job, options: Options) -> Result<JobPlan> {
 }
 
 impl Planner<'_> {
-    fn source(&self) -> &Repo {
+    fn source(&self) -> &RepositoryReader {
         &self.job.from.repo
     }
 
@@ -53,8 +53,9 @@ impl Planner<'_> {
             };
             self.job.to.digest_of(&name).await
         };
-        let (held, mut tree) =
-            tokio::try_join!(held, async { self.tree(self.source(), root.clone().await?, self.options.survey).await })?;
+        let (held, mut tree) = tokio::try_join!(held, async {
+            self.tree(self.source(), root.clone().await?, self.options.check_blobs).await
+        })?;
         let offered = tree.manifest.digest();
         if let (Some(held), Some(tag)) = (
             held.filter(|held| *held != offered && !self.options.force),
@@ -62,19 +63,19 @@ impl Planner<'_> {
         ) {
             return Err(Error::TagTaken { reference: self.job.to.place_with(&format!(":{tag}")), held, offered });
         }
-        if held != Some(offered) && !self.options.survey {
+        if held != Some(offered) && !self.options.check_blobs {
             tree = self.tree(self.source(), tree.manifest, true).await?;
         }
         Ok(Tagged { tree, tag: self.job.tag.clone(), is_in_place: held == Some(offered) })
     }
 
     /// Reads what is beneath `manifest` if that `is_wanted`, and surveys the target for it if asked to.
-    async fn tree(&self, from: &Repo, manifest: Manifest, is_wanted: bool) -> Result<Tree> {
-        if !is_wanted && !self.options.survey {
+    async fn tree(&self, from: &RepositoryReader, manifest: Manifest, is_wanted: bool) -> Result<Tree> {
+        if !is_wanted && !self.options.check_blobs {
             return Ok(Tree::leaf(from, manifest));
         }
         let tree = Tree::load(from, manifest, 0).await?;
-        if self.options.survey {
+        if self.options.check_blobs {
             let (target, name) = (&self.job.to.target, self.job.to.name());
             // The top manifest of a tagged tree is asked about by its tag.
             let manifests = tree
@@ -101,7 +102,7 @@ impl Planner<'_> {
     }
 
     async fn plan_attachments(&self, root: impl Future<Output = Result<Manifest>> + Clone) -> Result<()> {
-        if self.options.bare {
+        if self.options.skip_attachments {
             return Ok(());
         }
         // Asking about the root early also tells whether the others are worth asking about.
@@ -170,7 +171,7 @@ impl Planner<'_> {
     }
 
     /// Keeps the signatures that only the target has; otherwise the source's bytes go unchanged.
-    fn merge_layers(&self, offered: &Manifest, held: &Manifest) -> (Repo, Manifest) {
+    fn merge_layers(&self, offered: &Manifest, held: &Manifest) -> (RepositoryReader, Manifest) {
         let lacking = |from: &Manifest, other: &Manifest| -> Vec<_> {
             from.layers().iter().filter(|layer| !other.layers().contains(layer)).cloned().collect()
         };
@@ -217,7 +218,7 @@ impl Planner<'_> {
             let manifests = source
                 .read(
                     subject,
-                    offered.descriptors.iter().filter(|offered| self.options.survey || !is_held(offered.digest)),
+                    offered.descriptors.iter().filter(|offered| self.options.check_blobs || !is_held(offered.digest)),
                 )
                 .await?;
             try_join_all(manifests.into_iter().map(|manifest| self.tree(self.source(), manifest, true))).await

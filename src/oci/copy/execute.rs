@@ -14,8 +14,8 @@ use super::tree::Tree;
 use super::{JOBS_AT_ONCE, Outcome, Plan, Progress};
 use crate::oci::attached::Attachments;
 use crate::oci::retry::retry;
-use crate::oci::store::Supply;
-use crate::oci::{Descriptor, Digest, Identifier, Manifest, Repo, Repository, Result};
+use crate::oci::store::BlobSource;
+use crate::oci::{Descriptor, Digest, Identifier, Manifest, Repository, RepositoryReader, Result};
 
 /// Each large transfer holds buffers at both ends, so these bound memory.
 const LARGE_TRANSFERS_AT_ONCE: usize = 12;
@@ -166,7 +166,12 @@ impl Execution<'_> {
         async { tokio::try_join!(blobs, children).map(drop) }.boxed()
     }
 
-    fn place_blob<'a>(&'a self, index: usize, from: &'a Repo, blob: &'a Descriptor) -> BoxFuture<'a, Result<()>> {
+    fn place_blob<'a>(
+        &'a self,
+        index: usize,
+        from: &'a RepositoryReader,
+        blob: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<()>> {
         async move {
             let (plan, store) = (self.job(index), self.job(index).job.to.store_id());
             let (sink, is_held) = (&plan.job.to, plan.surveyed.get(&blob.digest).copied());
@@ -198,7 +203,7 @@ impl Execution<'_> {
     async fn send(
         &self,
         index: usize,
-        from: &Repo,
+        from: &RepositoryReader,
         descriptor: &Descriptor,
         sibling: Option<&Repository>,
     ) -> Result<()> {
@@ -212,7 +217,7 @@ impl Execution<'_> {
                 progress.advanced(position.saturating_sub(furthest.fetch_max(position, Ordering::Relaxed)));
             });
             let gate = Some(&self.large_transfers).filter(|_| descriptor.size > LARGE);
-            sink.target.put_blob(sink.name(), &Supply { from, descriptor, on_bytes, gate }, sibling).await
+            sink.target.put_blob(sink.name(), &BlobSource { from, descriptor, on_bytes, gate }, sibling).await
         };
         if retry(attempt).await? {
             self.sent[index].fetch_add(descriptor.size, Ordering::Relaxed);

@@ -37,9 +37,9 @@ pub struct Options {
     /// Overwrite a release tag that holds other content.
     pub force: bool,
     /// Ask the target for every part, rather than trust a tag that is in place.
-    pub survey: bool,
+    pub check_blobs: bool,
     /// Leave signatures and other attachments behind.
-    pub bare: bool,
+    pub skip_attachments: bool,
 }
 
 /// What happened to one image, or what would.
@@ -77,6 +77,6 @@ impl Progress for () {}
 /// Copies one image.
 pub async fn copy(job: Job, options: Options, progress: Arc<dyn Progress>) -> Result<Outcome> {
     // With one image, asking for its blobs beside its tag saves a round trip.
-    let plan = Plan::new(vec![job], Options { survey: true, ..options }).await?;
+    let plan = Plan::new(vec![job], Options { check_blobs: true, ..options }).await?;
     Ok(plan.execute(progress).await?.remove(0))
 }

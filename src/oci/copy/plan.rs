@@ -9,7 +9,7 @@ use super::tree::Tree;
 use super::{JOBS_AT_ONCE, Job, Options, Outcome};
 use crate::diagnostic::counted;
 use crate::oci::attached::Referrers;
-use crate::oci::{Descriptor, Digest, Error, Manifest, Repo, Result, Tag};
+use crate::oci::{Descriptor, Digest, Error, Manifest, RepositoryReader, Result, Tag};
 
 /// An image, or a cosign attachment, and the tag that should point at it.
 pub(super) struct Tagged {
@@ -58,7 +58,7 @@ impl JobPlan {
     }
 
     /// The blobs that may have to be sent.
-    pub fn wanted_blobs(&self) -> impl Iterator<Item = (&Repo, &Descriptor)> {
+    pub fn wanted_blobs(&self) -> impl Iterator<Item = (&RepositoryReader, &Descriptor)> {
         let tagged = std::iter::once(&self.image)
             .chain(&self.attached)
             .filter(|tagged| self.needs(tagged))

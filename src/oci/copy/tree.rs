@@ -3,23 +3,23 @@
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
 
-use crate::oci::{Descriptor, Manifest, Repo, Result};
+use crate::oci::{Descriptor, Manifest, RepositoryReader, Result};
 
 const MAX_INDEX_DEPTH: usize = 3;
 
 /// A manifest with those beneath it, and where its blobs can be read.
 pub(super) struct Tree {
-    pub from: Repo,
+    pub from: RepositoryReader,
     pub manifest: Manifest,
     pub children: Vec<Tree>,
 }
 
 impl Tree {
-    pub fn leaf(from: &Repo, manifest: Manifest) -> Self {
+    pub fn leaf(from: &RepositoryReader, manifest: Manifest) -> Self {
         Self { from: from.clone(), manifest, children: Vec::new() }
     }
 
-    pub fn load(from: &Repo, manifest: Manifest, depth: usize) -> BoxFuture<'_, Result<Self>> {
+    pub fn load(from: &RepositoryReader, manifest: Manifest, depth: usize) -> BoxFuture<'_, Result<Self>> {
         async move {
             if depth > MAX_INDEX_DEPTH {
                 return Err(
@@ -42,7 +42,7 @@ impl Tree {
         std::iter::once(self).chain(self.children.iter().flat_map(Self::nodes)).collect()
     }
 
-    pub fn blobs(&self) -> impl Iterator<Item = (&Repo, &Descriptor)> {
+    pub fn blobs(&self) -> impl Iterator<Item = (&RepositoryReader, &Descriptor)> {
         self.nodes().into_iter().flat_map(|node| node.manifest.blobs().map(move |blob| (&node.from, blob)))
     }
 }

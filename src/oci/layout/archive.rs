@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::files::{AtPath, Draft, Readers};
+use crate::files::{AtPath, AtomicFile, Readers};
 use crate::oci::unpack::Fence;
-use crate::oci::{Allowance, Content, Digest, Error, Hashing, Result};
+use crate::oci::{Content, Digest, Error, Hashing, Result, UnpackBudget};
 
 /// The files of a tar, by name.
 pub(super) struct Archive(HashMap<String, Content>);
@@ -16,7 +16,7 @@ impl Archive {
     pub fn read(path: &Path) -> Result<Self> {
         let mut whole = Content::of_file(path)?;
         if whole.is_gzip()? {
-            whole = Content::spool(Allowance::default().unpack(&whole).at("read", path)?, path)?;
+            whole = Content::spool(UnpackBudget::default().unpack(&whole).at("read", path)?, path)?;
         }
         let file = File::open(whole.path()).at("read", path)?;
         // The tar crate quotes the bytes that it stumbled on, which help nobody.
@@ -93,7 +93,7 @@ pub(crate) fn padding(size: u64, is_last: bool) -> &'static [u8] {
 
 pub(super) struct Writer {
     path: PathBuf,
-    draft: Draft,
+    draft: AtomicFile,
     output: BufWriter<File>,
 }
 
@@ -101,8 +101,8 @@ impl Writer {
     /// Writes in `scratch` if there is one, where the next run clears up after a killed one.
     pub fn new(path: &Path, scratch: Option<&Path>) -> Result<Self> {
         let mut draft = match scratch.filter(|_| !path.is_symlink()) {
-            Some(directory) => Draft::in_directory(directory, path, Readers::Anyone)?,
-            None => Draft::new(path, Readers::Anyone)?,
+            Some(directory) => AtomicFile::in_directory(directory, path, Readers::Anyone)?,
+            None => AtomicFile::new(path, Readers::Anyone)?,
         };
         let output = BufWriter::with_capacity(64 << 10, draft.file().try_clone().at("write", path)?);
         Ok(Self { path: path.into(), draft, output })

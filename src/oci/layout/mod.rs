@@ -18,7 +18,8 @@ pub(crate) use self::archive::{file_header, padding};
 use self::index::{Index, Name};
 use super::store::Store;
 use super::{
-    Content, Descriptor, Digest, Error, Identifier, Image, Manifest, Reference, Repo, Repository, Result, Tag,
+    Content, Descriptor, Digest, Error, Identifier, Image, Manifest, Reference, Repository, RepositoryReader, Result,
+    Tag,
 };
 use crate::files;
 
@@ -139,7 +140,7 @@ impl Layout {
                 || self.read_manifest(descriptor.digest)?.is_none_or(|manifest| manifest.subject().is_none())
             {
                 images.push(
-                    Repo::new(self.clone(), name.repository)
+                    RepositoryReader::new(self.clone(), name.repository)
                         .image(name.identifier.tag().cloned(), descriptor.digest.into()),
                 );
             }
@@ -150,7 +151,7 @@ impl Layout {
     /// The image that `reference` names, or the only one.
     pub fn image(self: Arc<Self>, reference: Option<&Reference>) -> Result<Image> {
         if let Some(reference) = reference {
-            return Ok(Repo::new(self, reference.repository().clone())
+            return Ok(RepositoryReader::new(self, reference.repository().clone())
                 .image(reference.tag().cloned(), reference.identifier().clone()));
         }
         let mut images = self.clone().images()?;

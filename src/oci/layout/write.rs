@@ -14,8 +14,8 @@ use futures::TryStreamExt;
 
 use super::index::{self, Index, Name};
 use super::{Form, INDEX, Layout, State, archive, blob_name, docker_save};
-use crate::files::{self, AtPath, Draft, Readers};
-use crate::oci::store::{Supply, Target};
+use crate::files::{self, AtPath, AtomicFile, Readers};
+use crate::oci::store::{BlobSource, WritableStore};
 use crate::oci::{Content, Descriptor, Digest, Error, Identifier, Manifest, Repository, Result};
 
 const MARKER: (&str, &[u8]) = ("oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#);
@@ -52,9 +52,9 @@ impl Layout {
         Ok(attempt().at("lock", &path)?)
     }
 
-    fn draft(&self, digest: Digest) -> Result<Draft> {
+    fn draft(&self, digest: Digest) -> Result<AtomicFile> {
         self.prepare()?;
-        Ok(Draft::in_directory(&self.directory(), &self.directory().join(blob_name(digest)), Readers::Anyone)?)
+        Ok(AtomicFile::in_directory(&self.directory(), &self.directory().join(blob_name(digest)), Readers::Anyone)?)
     }
 
     fn note_written(&self, digest: Digest) {
@@ -148,7 +148,7 @@ impl Layout {
 }
 
 #[async_trait]
-impl Target for Layout {
+impl WritableStore for Layout {
     async fn has_blob(&self, _: &Repository, blob: &Descriptor) -> Result<bool> {
         if self.state.lock().checked.contains(&blob.digest) {
             return Ok(true);
@@ -165,7 +165,12 @@ impl Target for Layout {
         self.has_blob(repository, manifest).await
     }
 
-    async fn put_blob(&self, repository: &Repository, blob: &Supply<'_>, sibling: Option<&Repository>) -> Result<bool> {
+    async fn put_blob(
+        &self,
+        repository: &Repository,
+        blob: &BlobSource<'_>,
+        sibling: Option<&Repository>,
+    ) -> Result<bool> {
         let digest = blob.descriptor.digest;
         if sibling.is_some()
             && (self.state.lock().held.contains_key(&digest) || self.has_blob(repository, blob.descriptor).await?)

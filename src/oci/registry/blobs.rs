@@ -18,8 +18,8 @@ use super::auth::Scope;
 use super::endpoint::MAX_REDIRECTS;
 use super::message::{Reply, Request};
 use super::{Access, Endpoint, Registry, path_of};
-use crate::oci::retry::{Patience, retry};
-use crate::oci::store::{BlobStream, Supply, Target};
+use crate::oci::retry::{Backoff, retry};
+use crate::oci::store::{BlobSource, BlobStream, WritableStore};
 use crate::oci::{Descriptor, Error, Fault, Repository, Result};
 
 /// A smaller blob does not meet a limit on the time of an upload.
@@ -71,9 +71,9 @@ impl Download {
         Ok(Some(response))
     }
 
-    /// Patience starts afresh with each chunk, so a transfer that makes progress is never given up.
+    /// Backoff starts afresh with each chunk, so a transfer that makes progress is never given up.
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let mut patience = Patience::default();
+        let mut patience = Backoff::default();
         loop {
             let Some(response) = &mut self.response else { return Ok(None) };
             match self.endpoint.next_chunk(&self.request, response).await {
@@ -170,7 +170,7 @@ impl Registry {
     pub(super) async fn mount_or_upload(
         &self,
         repository: &Repository,
-        blob: &Supply<'_>,
+        blob: &BlobSource<'_>,
         sibling: Option<&Repository>,
     ) -> Result<bool> {
         let start = self.upload_request(Method::POST, repository, blob.descriptor).body(Bytes::new());
@@ -210,7 +210,7 @@ impl Registry {
     async fn upload(
         &self,
         repository: &Repository,
-        blob: &Supply<'_>,
+        blob: &BlobSource<'_>,
         mut url: Url,
         mut chunks: BlobStream,
     ) -> Result<()> {

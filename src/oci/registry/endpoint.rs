@@ -15,7 +15,7 @@ use super::blobs::Upload;
 use super::message::{Reply, Request};
 use super::network::classify;
 use super::throttle::Throttle;
-use super::{Login, Network, answers};
+use super::{Login, Network, restrictions};
 use crate::Warning;
 use crate::diagnostic::Excerpt;
 use crate::oci::retry::{LONGEST_WAIT, retry};
@@ -58,7 +58,7 @@ impl Endpoint {
 
     /// The error for a reply that names one of the registry's rules.
     pub(super) fn restricted(&self, request: &Request, reply: &Reply) -> Option<Error> {
-        let restriction = answers::restriction(reply, request.written_path().is_some())?;
+        let restriction = restrictions::restriction(reply, request.written_path().is_some())?;
         Some(self.fault(request, Fault::Restricted(reply.summary(), restriction)))
     }
 
@@ -183,7 +183,7 @@ impl Endpoint {
     }
 
     fn report_warnings(&self, response: &Response) {
-        for text in answers::warnings(response.headers()) {
+        for text in restrictions::warnings(response.headers()) {
             if self.warned_of.lock().len() < MAX_WARNINGS {
                 self.warn(Warning::new(format!("{} says: {}", self.host, Excerpt(&text))));
             }
@@ -192,10 +192,8 @@ impl Endpoint {
 
     /// Reports each warning once.
     pub(super) fn warn(&self, warning: Warning) {
-        if let Some(report) = &self.network.transport.warnings
-            && self.warned_of.lock().insert(warning.message.clone())
-        {
-            report(warning);
+        if self.warned_of.lock().insert(warning.message.clone()) {
+            self.network.reporter.warning(&warning);
         }
     }
 
@@ -258,12 +256,8 @@ impl Endpoint {
                 Fault::Final(format!("it points to `{}`, which {reason}", url.origin().ascii_serialization())),
             ));
         }
-        let shown = self
-            .network
-            .transport
-            .log
-            .as_ref()
-            .map(|log| (log, format!("{} {}{}", request.method, url.origin().ascii_serialization(), url.path())));
+        // The query is left out, since that of a redirect to a storage service is a credential.
+        let shown = format!("{} {}{}", request.method, url.origin().ascii_serialization(), url.path());
         let mut builder = self.network.client(&url)?.request(request.method.clone(), url);
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
@@ -285,11 +279,9 @@ impl Endpoint {
             response = builder.send() => response.map_err(|error| classify(&error)),
             () = silence => Err(Fault::Silent(patience)),
         };
-        if let Some((log, line)) = shown {
-            log(&format!(
-                "{line}: {}",
-                result.as_ref().map_or_else(ToString::to_string, |response| response.status().to_string())
-            ));
+        match &result {
+            Ok(response) => self.network.reporter.request(&format_args!("{shown}: {}", response.status())),
+            Err(fault) => self.network.reporter.request(&format_args!("{shown}: {fault}")),
         }
         result.map_err(|fault| self.fault(request, fault))
     }

@@ -1,6 +1,5 @@
 //! The OCI distribution protocol, with the quirks of real registries.
 
-mod answers;
 mod auth;
 mod blobs;
 mod credentials;
@@ -8,6 +7,7 @@ mod endpoint;
 mod listing;
 mod message;
 mod network;
+mod restrictions;
 mod throttle;
 
 use std::collections::HashSet;
@@ -25,7 +25,7 @@ use self::message::{Reply, Request};
 pub use self::network::Transport;
 pub(crate) use self::network::{Network, root_cause};
 use super::retry::retry;
-use super::store::{BlobStream, Store, Supply, Target};
+use super::store::{BlobSource, BlobStream, Store, WritableStore};
 use super::{Descriptor, Digest, Error, Fault, Identifier, Manifest, Repository, Restriction, Result, Tag, media};
 use crate::Warning;
 
@@ -91,7 +91,7 @@ impl Registry {
         match held {
             // An immutable tag refuses even the retry of a write whose answer was lost.
             Some(held) if held == offered => Ok(()),
-            Some(_) if answers::forbids_overwriting(reply) => {
+            Some(_) if restrictions::forbids_overwriting(reply) => {
                 Err(self.endpoint.restricted(request, reply).unwrap_or_else(|| {
                     self.endpoint.fault(request, Fault::Restricted(reply.summary(), Restriction::ImmutableTag))
                 }))
@@ -182,7 +182,7 @@ impl Store for Registry {
 }
 
 #[async_trait]
-impl Target for Registry {
+impl WritableStore for Registry {
     async fn has_blob(&self, repository: &Repository, blob: &Descriptor) -> Result<bool> {
         Ok(self.find(&self.blob_request(Method::HEAD, repository, blob)).await?.is_some())
     }
@@ -191,7 +191,12 @@ impl Target for Registry {
         Ok(self.digest_of(repository, &manifest.digest.into()).await?.is_some())
     }
 
-    async fn put_blob(&self, repository: &Repository, blob: &Supply<'_>, sibling: Option<&Repository>) -> Result<bool> {
+    async fn put_blob(
+        &self,
+        repository: &Repository,
+        blob: &BlobSource<'_>,
+        sibling: Option<&Repository>,
+    ) -> Result<bool> {
         self.mount_or_upload(repository, blob, sibling).await
     }
 

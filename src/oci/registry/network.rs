@@ -10,13 +10,7 @@ use url::Url;
 
 use crate::oci::reference::is_loopback;
 use crate::oci::{Error, Fault, Host, Manifest, Result};
-use crate::{Warning, files};
-
-/// Hears of each request, as one line with no secret in it.
-pub type RequestLog = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// Hears once of each distinct warning that a registry sends.
-pub type WarningLog = Arc<dyn Fn(Warning) + Send + Sync>;
+use crate::{Reporter, files};
 
 /// TLS settings and timeouts. Proxies come from `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
 #[derive(Clone)]
@@ -31,10 +25,6 @@ pub struct Transport {
     pub plain_http: Vec<Host>,
     /// How long a connection may be silent before it is given up and tried again.
     pub stall_timeout: Duration,
-    /// Where to report requests.
-    pub log: Option<RequestLog>,
-    /// Where to report what registries warn of.
-    pub warnings: Option<WarningLog>,
 }
 
 impl Default for Transport {
@@ -45,14 +35,13 @@ impl Default for Transport {
             client_identity: Vec::new(),
             plain_http: Vec::new(),
             stall_timeout: Duration::from_secs(20),
-            log: None,
-            warnings: None,
         }
     }
 }
 
 pub(crate) struct Network {
     pub(super) transport: Transport,
+    pub reporter: Arc<dyn Reporter>,
     /// Made on first use, since loading the system's roots takes longer than some whole commands.
     clients: [OnceLock<Result<reqwest::Client>>; 3],
 }
@@ -65,8 +54,8 @@ enum Route {
 }
 
 impl Network {
-    pub fn new(transport: Transport) -> Self {
-        Self { transport, clients: Default::default() }
+    pub fn new(transport: Transport, reporter: Arc<dyn Reporter>) -> Self {
+        Self { transport, reporter, clients: Default::default() }
     }
 
     /// The client for `url`. It follows no redirects.

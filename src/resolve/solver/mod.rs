@@ -3,7 +3,9 @@
 //! A version is its index among its repository's sorted tags, and a constraint is the set of
 //! indexes that it matches, so PubGrub needs to know nothing of either dialect.
 
-mod needs;
+mod dependencies;
+pub(super) mod explain;
+mod priority;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,11 +15,11 @@ use indexmap::{IndexMap, IndexSet};
 use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, PubGrubError, Ranges};
 use tokio::runtime::Handle;
 
+use self::priority::{Priority, Turns, Urgency};
+use super::candidate::Candidate;
 use super::catalog::{Catalog, Versions};
 use super::preference::Preference;
-use super::release::Release;
-use super::turns::{Priority, Turns, Urgency};
-use super::{Error, Result, explain};
+use super::{Error, Result};
 use crate::oci::{Digest, Repository};
 use crate::project::Project;
 use crate::version::Version;
@@ -40,7 +42,7 @@ pub(super) struct Known {
     digests: IndexSet<Digest>,
     /// Whether a digest also stands for the tags that point at it, which takes a request a tag.
     matches_digests_to_tags: bool,
-    pub visited: BTreeMap<usize, Arc<Release>>,
+    pub visited: BTreeMap<usize, Arc<Candidate>>,
     /// What each visited version needs, kept so that later rounds match no constraint again.
     needs: HashMap<usize, Vec<(usize, Set)>>,
     /// Whatever any visited version depends on.
@@ -76,7 +78,7 @@ pub(super) enum Interruption {
     Failed(#[from] Error),
 }
 
-pub(super) fn run(catalog: &Arc<Catalog>, project: &Project, runtime: Handle) -> Result<Vec<Arc<Release>>> {
+pub(super) fn run(catalog: &Arc<Catalog>, project: &Project, runtime: Handle) -> Result<Vec<Arc<Candidate>>> {
     let solver = Solver { catalog, project, runtime, known: RefCell::default(), turns: RefCell::default() };
     let mut solutions = 0;
     loop {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Fault, Run};
-use crate::schema::{FieldPath, Json, builtin};
+use super::{Run, ViolationKind};
+use crate::json::Json;
+use crate::schema::{FieldPath, builtin};
 
 const LONGEST_LABEL: usize = 63;
 const LONGEST_NAME: usize = 253;
@@ -52,7 +53,7 @@ impl Run<'_> {
                 _ => !is_namespaced || is_dns_label(text),
             };
             if !text.is_empty() && !is_valid {
-                self.refuse(Fault::Value, &path(key), "is not a valid name", Some(NAME_HINT.into()));
+                self.refuse(ViolationKind::Value, &path(key), "is not a valid name", Some(NAME_HINT.into()));
             }
         }
     }
@@ -69,7 +70,7 @@ impl Run<'_> {
         ];
         for (keys, is_valid, hint) in checks {
             if keys.iter().fold(object, |value, key| &value[key]).as_str().is_some_and(|text| !is_valid(text)) {
-                self.refuse(Fault::Value, &path.join(&FieldPath::of(keys)), "is not valid", Some(hint.into()));
+                self.refuse(ViolationKind::Value, &path.join(&FieldPath::of(keys)), "is not valid", Some(hint.into()));
             }
         }
         self.check_resource(object, path);
@@ -85,15 +86,20 @@ impl Run<'_> {
             for (key, value) in metadata[section].fields() {
                 let (is_label, path) = (section == "labels", path.child(section).child(key.as_str()));
                 if !is_qualified(&if is_label { key.clone() } else { key.to_lowercase() }) {
-                    self.refuse(Fault::Value, &path, "is not a valid key", hint());
+                    self.refuse(ViolationKind::Value, &path, "is not a valid key", hint());
                 } else if is_label && !value.text().is_empty() && !is_label_word(value.text()) {
-                    self.refuse(Fault::Value, &path, "is not a valid label value", hint());
+                    self.refuse(ViolationKind::Value, &path, "is not a valid label value", hint());
                 }
             }
         }
         for (index, finalizer) in metadata["finalizers"].items().iter().enumerate() {
             if finalizer.as_str().is_some_and(|name| !is_qualified(name)) {
-                self.refuse(Fault::Value, &path.child("finalizers").child(index), "is not a valid finalizer", hint());
+                self.refuse(
+                    ViolationKind::Value,
+                    &path.child("finalizers").child(index),
+                    "is not a valid finalizer",
+                    hint(),
+                );
             }
         }
     }

@@ -22,7 +22,7 @@ use super::{Crd, FieldPath};
 
 /// Why the API server would refuse an object.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Fault {
+pub enum ViolationKind {
     /// A field that the schema does not have.
     Unknown,
     /// A required field is absent.
@@ -37,9 +37,9 @@ pub enum Fault {
 
 /// One reason for refusal.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub struct Problem {
+pub struct Violation {
     /// What sort of problem it is.
-    pub fault: Fault,
+    pub fault: ViolationKind,
     /// The field.
     pub path: FieldPath,
     /// The fact.
@@ -50,9 +50,9 @@ pub struct Problem {
 
 /// What became of one object. It is valid only if both lists are empty.
 #[derive(Clone, Debug, Default)]
-pub struct Verdict {
+pub struct Validation {
     /// Why it would be refused.
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Violation>,
     /// The fields that could not be judged, each with the reason.
     pub unchecked: Vec<(FieldPath, String)>,
 }
@@ -83,7 +83,7 @@ pub struct Validator {
 
 impl Validator {
     /// Judges an object as one of `version` of a type.
-    pub fn validate(&self, crd: &Crd, version: &str, object: &Value) -> Verdict {
+    pub fn validate(&self, crd: &Crd, version: &str, object: &Value) -> Validation {
         let mut run = Run::new(self);
         let (root, mut object) = (FieldPath::default(), object.clone());
         let Some(schema) = crd.schema(version) else {
@@ -104,7 +104,9 @@ impl Validator {
         run.check_resource(&object, &root);
         run.check(schema, &object, &root);
         // A misspelt field is one mistake, not two.
-        run.verdict.problems.retain(|problem| problem.fault != Fault::Missing || !run.misspelt.contains(&problem.path));
+        run.verdict
+            .problems
+            .retain(|problem| problem.fault != ViolationKind::Missing || !run.misspelt.contains(&problem.path));
         run.verdict
     }
 }
@@ -112,7 +114,7 @@ impl Validator {
 /// The state of one validation.
 struct Run<'a> {
     validator: &'a Validator,
-    verdict: Verdict,
+    verdict: Validation,
     /// The fields that unknown ones were probably meant to be.
     misspelt: HashSet<FieldPath>,
     /// Roughly how many values have come from defaults.
@@ -121,13 +123,13 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn new(validator: &'a Validator) -> Self {
-        Self { validator, verdict: Verdict::default(), misspelt: HashSet::new(), defaulted: 0 }
+        Self { validator, verdict: Validation::default(), misspelt: HashSet::new(), defaulted: 0 }
     }
 
     /// Records that the field at `path` does or is `predicate`.
-    fn refuse(&mut self, fault: Fault, path: &FieldPath, predicate: impl AsRef<str>, hint: Option<String>) {
+    fn refuse(&mut self, fault: ViolationKind, path: &FieldPath, predicate: impl AsRef<str>, hint: Option<String>) {
         let message = format!("{} {}", path.quoted(), predicate.as_ref());
-        let problem = Problem { fault, path: path.clone(), message, hint };
+        let problem = Violation { fault, path: path.clone(), message, hint };
         // Metadata is checked against two schemas, which may well agree.
         if !(self.verdict.problems.iter().rev().take(64).any(|known| *known == problem)) {
             self.verdict.problems.push(problem);
@@ -135,7 +137,7 @@ impl<'a> Run<'a> {
     }
 
     fn require(&mut self, path: &FieldPath) {
-        self.refuse(Fault::Missing, path, "is required", Some(format!("add `{path}`")));
+        self.refuse(ViolationKind::Missing, path, "is required", Some(format!("add `{path}`")));
     }
 
     fn skip(&mut self, path: &FieldPath, reason: impl Into<String>) {

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Fault, Run};
+use super::{Run, ViolationKind};
+use crate::json::Json;
 use crate::schema::lookup::{advice, closest_field, field};
-use crate::schema::{EMBEDDED, FieldPath, Json, OPEN, builtin};
+use crate::schema::{EMBEDDED, FieldPath, OPEN, builtin};
 
 fn is_absent(value: &Value, schema: &Value) -> bool {
     value.is_null() && schema["nullable"] != true
@@ -60,7 +61,7 @@ impl Run<'_> {
         for (key, _) in object.fields().filter(|(key, _)| is_closed && schema_of(key).is_none()) {
             self.misspelt.extend(closest_field(schema, key).map(|name| path.child(name)));
             let hint = Some(advice(schema, key, object));
-            self.refuse(Fault::Unknown, &path.child(key.as_str()), "is not a known field", hint);
+            self.refuse(ViolationKind::Unknown, &path.child(key.as_str()), "is not a known field", hint);
         }
         let Some(fields) = object.as_object_mut() else { return };
         fields.retain(|key, value| match schema_of(key) {

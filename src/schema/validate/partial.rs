@@ -2,15 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::{Fault, Validator, Verdict};
-use crate::schema::{Crd, FieldPath, Json, Lookup, Step, lookup, slot};
+use super::{Validation, Validator, ViolationKind};
+use crate::json::{Json, slot};
+use crate::schema::{Crd, FieldPath, Lookup, Step, lookup};
 
 /// Crossplane refuses to grow a list further in order to set one item.
 const LARGEST_INDEX: usize = 1024;
 
 impl Validator {
     /// Judges an object whose fields at `supplied` will be set to values that are not known yet.
-    pub(crate) fn validate_partial(&self, crd: &Crd, version: &str, object: &Value, supplied: &[FieldPath]) -> Verdict {
+    pub(crate) fn validate_partial(
+        &self,
+        crd: &Crd,
+        version: &str,
+        object: &Value,
+        supplied: &[FieldPath],
+    ) -> Validation {
         let schema = crd.schema(version).unwrap_or(&Value::Null);
         let (mut object, mut unknown) = (object.clone(), Vec::new());
         for path in supplied {
@@ -21,21 +28,21 @@ impl Validator {
             };
             place(&mut object, &path.0, &stand_in, FieldPath::default(), &mut unknown);
         }
-        let Verdict { problems, mut unchecked } = self.validate(crd, version, &object);
+        let Validation { problems, mut unchecked } = self.validate(crd, version, &object);
         let mut kept = Vec::new();
         for problem in problems {
             let is_supplied = unknown.iter().any(|path| problem.path.is_within(path));
             let holds_supplied = unknown.iter().any(|path| path.is_within(&problem.path));
             match problem.fault {
-                Fault::Unknown => kept.push(problem),
+                ViolationKind::Unknown => kept.push(problem),
                 _ if is_supplied => {}
-                Fault::Value | Fault::Rule if holds_supplied => {
+                ViolationKind::Value | ViolationKind::Rule if holds_supplied => {
                     unchecked.push((problem.path, "a rule depends on a value that is supplied later".into()));
                 }
                 _ => kept.push(problem),
             }
         }
-        Verdict { problems: kept, unchecked }
+        Validation { problems: kept, unchecked }
     }
 }
 
@@ -65,7 +72,7 @@ fn place(value: &mut Value, steps: &[Step], stand_in: &Value, here: FieldPath, p
             }
         }
         Step::Key(key) if value.is_null() || value.is_object() => {
-            place(slot(value, key), rest, stand_in, here.child(step.clone()), places);
+            place(slot(value, &[key]), rest, stand_in, here.child(step.clone()), places);
         }
         Step::Index(index @ ..=LARGEST_INDEX) if value.is_null() || value.is_array() => {
             let mut items = value.items().to_vec();

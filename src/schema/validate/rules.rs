@@ -6,11 +6,12 @@ use kube_cel::cel::{self, ExecutionError};
 use serde_json::Value;
 
 use super::interpreter::Program;
-use super::{Fault, Run, Validator};
+use super::{Run, Validator, ViolationKind};
 use crate::deep_stack;
 use crate::diagnostic::Excerpt;
+use crate::json::Json;
 use crate::schema::lookup::field;
-use crate::schema::{FieldPath, Json, REQUIRED_PARAMETER};
+use crate::schema::{FieldPath, REQUIRED_PARAMETER};
 
 const RESERVED: &str = "as break const continue else false for function if import in let loop namespace null package \
     return true var void while";
@@ -71,7 +72,7 @@ impl Run<'_> {
     /// `earlier` is how many problems there were before this value was looked at.
     pub(super) fn check_rules(&mut self, schema: &Value, value: &Value, path: &FieldPath, earlier: usize) {
         let (rules, within) = (schema["x-kubernetes-validations"].items(), &self.verdict.problems[earlier..]);
-        if rules.is_empty() || within.iter().any(|problem| problem.fault == Fault::Type) {
+        if rules.is_empty() || within.iter().any(|problem| problem.fault == ViolationKind::Type) {
             return;
         }
         let is_sound = within.is_empty();
@@ -97,7 +98,12 @@ impl Run<'_> {
                 Some(Err(ExecutionError::NoSuchKey(_))) if !is_sound => {}
                 Some(Err(ExecutionError::NoSuchKey(key))) if expression.contains(key.as_str()) => {
                     let predicate = format!("lacks `{}`, which a rule reads", Excerpt(&key));
-                    self.refuse(Fault::Rule, path, predicate, Some(format!("the rule is `{}`", Excerpt(expression))));
+                    self.refuse(
+                        ViolationKind::Rule,
+                        path,
+                        predicate,
+                        Some(format!("the rule is `{}`", Excerpt(expression))),
+                    );
                 }
                 _ => self.skip(path, unsupported()),
             }
@@ -116,6 +122,11 @@ impl Run<'_> {
             Some(message) => format!("breaks a rule: {}", Excerpt(message.trim())),
             None => "breaks a rule".into(),
         };
-        self.refuse(Fault::Rule, &path.join(&inner), predicate, Some(format!("make this true: `{expression}`")));
+        self.refuse(
+            ViolationKind::Rule,
+            &path.join(&inner),
+            predicate,
+            Some(format!("make this true: `{expression}`")),
+        );
     }
 }

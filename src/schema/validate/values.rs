@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Fault, Run, formats};
+use super::{Run, ViolationKind, formats};
 use crate::diagnostic::{Excerpt, closest, counted, joined};
+use crate::json::Json;
 use crate::schema::lookup::field;
-use crate::schema::{EMBEDDED, FieldPath, Json, UNCHECKED};
+use crate::schema::{EMBEDDED, FieldPath, UNCHECKED};
 
 fn type_of(value: &Value) -> &'static str {
     const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
@@ -65,7 +66,12 @@ impl Run<'_> {
             ("object", "array") => "write the fields directly, with no `-` before them".into(),
             _ => format!("write a value of type {}", Excerpt(wanted)),
         };
-        self.refuse(Fault::Type, path, format!("must be of type {}, not {actual}", Excerpt(wanted)), Some(hint));
+        self.refuse(
+            ViolationKind::Type,
+            path,
+            format!("must be of type {}, not {actual}", Excerpt(wanted)),
+            Some(hint),
+        );
         false
     }
 
@@ -78,7 +84,12 @@ impl Run<'_> {
             Some(meant) => format!("did you mean `{}`?", Excerpt(meant)),
             None => "use one of those values".into(),
         };
-        self.refuse(Fault::Value, path, format!("must be one of {}", Excerpt(&joined(allowed, ", "))), Some(hint));
+        self.refuse(
+            ViolationKind::Value,
+            path,
+            format!("must be one of {}", Excerpt(&joined(allowed, ", "))),
+            Some(hint),
+        );
     }
 
     /// `minLength` and `maxLength`, or their like for items and properties.
@@ -90,7 +101,7 @@ impl Run<'_> {
             _ => return,
         };
         let hint = format!("{verb} {}", counted(size.abs_diff(bound), unit));
-        self.refuse(Fault::Value, path, format!("must have at {extreme} {}", counted(bound, unit)), Some(hint));
+        self.refuse(ViolationKind::Value, path, format!("must have at {extreme} {}", counted(bound, unit)), Some(hint));
     }
 
     fn check_text(&mut self, schema: &Value, text: &str, path: &FieldPath) {
@@ -103,7 +114,7 @@ impl Run<'_> {
                 Some(true) if !may_differ => {}
                 Some(false) if !may_differ => {
                     let hint = Some("change the value to fit the pattern".into());
-                    self.refuse(Fault::Value, path, format!("must match `{}`", Excerpt(pattern)), hint);
+                    self.refuse(ViolationKind::Value, path, format!("must match `{}`", Excerpt(pattern)), hint);
                 }
                 _ => self.skip(path, format!("the pattern `{}` is not supported", Excerpt(pattern))),
             }
@@ -113,7 +124,7 @@ impl Run<'_> {
             formats::Outcome::Fits => {}
             formats::Outcome::Unlike(example) => {
                 let hint = Some(format!("write it like `{example}`"));
-                self.refuse(Fault::Value, path, format!("must be in the format {}", Excerpt(format)), hint);
+                self.refuse(ViolationKind::Value, path, format!("must be in the format {}", Excerpt(format)), hint);
             }
             formats::Outcome::Unsupported => {
                 self.skip(path, format!("the format {} is not supported", Excerpt(format)))
@@ -131,13 +142,13 @@ impl Run<'_> {
             let is_exclusive = schema[exclusive] == true;
             if margin < 0.0 || (margin == 0.0 && is_exclusive) {
                 let predicate = format!("must be {} {}", words[usize::from(is_exclusive)], schema[keyword]);
-                self.refuse(Fault::Value, path, predicate, hint());
+                self.refuse(ViolationKind::Value, path, predicate, hint());
             }
         }
         if let Some(factor) = schema["multipleOf"].as_f64()
             && (number / factor - (number / factor).round()).abs() > 1e-9
         {
-            self.refuse(Fault::Value, path, format!("must be a multiple of {factor}"), hint());
+            self.refuse(ViolationKind::Value, path, format!("must be a multiple of {factor}"), hint());
         }
     }
 
@@ -158,7 +169,7 @@ impl Run<'_> {
             };
             if !seen.insert(identity) {
                 let hint = Some("remove or change one of the two".into());
-                self.refuse(Fault::Value, &path, format!("has the same {what} as an earlier item"), hint);
+                self.refuse(ViolationKind::Value, &path, format!("has the same {what} as an earlier item"), hint);
             }
         }
     }
@@ -208,7 +219,7 @@ impl Run<'_> {
                 ("oneOf", 2..) => ("fits several forms that exclude each other", "keep only one of them".into()),
                 _ => continue,
             };
-            self.refuse(Fault::Rule, path, predicate, Some(hint));
+            self.refuse(ViolationKind::Rule, path, predicate, Some(hint));
         }
     }
 }

@@ -62,11 +62,14 @@ fn a_real_platform_is_valid_against_real_providers_until_a_patch_is_misspelt() {
     sandbox.copy_in(&corpus.join("packages/provider-helm/package/crds"), "helm");
     sandbox.copy_in(&corpus.join("packages/platform-ref-aws-v0.6.0"), ".");
     let lint = || sandbox.xpkg("lint -f package --no-dependencies --crossplane-version v1.15.0 provider-aws helm");
-    lint().ok().says("17 objects: 17 valid");
+    lint().ok().reports("17 objects: 17 valid");
 
     let path = "package/cluster/eks/composition.yaml";
     sandbox.write(path, sandbox.read(path).replace("oidc[0].issuer", "oidc[0].isuer"));
-    lint().exits(1).says("has no field `status.atProvider.identity[0].oidc[0].isuer`").says("did you mean `issuer`?");
+    lint()
+        .exits(1)
+        .prints("has no field `status.atProvider.identity[0].oidc[0].isuer`")
+        .prints("did you mean `issuer`?");
 }
 
 /// Lists the ways in which `ours` would refuse something that `real` accepts.

@@ -85,8 +85,8 @@ fn two_locks_compare_by_package_and_by_type() {
     | compatible | `r.test/org/function-new` | `was added at v1.0.0` |
     | compatible | `r.test/org/provider-a` | `moved from v1.0.0 to v2.0.0` |
     ");
-    sandbox.xpkg("diff before r.test/org/provider-a:v1.0.0").exits(2).says("cannot be compared with a package");
-    sandbox.xpkg("diff before missing").exits(2).says("`missing` is neither");
+    sandbox.xpkg("diff before r.test/org/provider-a:v1.0.0").exits(2).reports("cannot be compared with a package");
+    sandbox.xpkg("diff before missing").exits(2).reports("`missing` is neither");
 }
 
 #[test]
@@ -97,7 +97,9 @@ fn markdown_keeps_package_text_inert_and_fits_a_comment() {
     graph.publish("provider-a:v1.0.0", |package| package.holding(bucket(&fields.to_string())));
     graph.publish("provider-a:v2.0.0", |package| package.holding(bucket("{}")));
     let run = graph.sandbox.xpkg("diff r.test/org/provider-a:v1.0.0 r.test/org/provider-a:v2.0.0 --format markdown");
-    let run =
-        run.exits(1).says(r"| `Bucket.example.org v1 spec.'@team <img> ＼\| [a](b)＼n# c` |").says("more do not fit");
+    let run = run
+        .exits(1)
+        .prints(r"| `Bucket.example.org v1 spec.'@team <img> ＼\| [a](b)＼n# c` |")
+        .prints("more do not fit");
     assert!(run.stdout.len() < 65_536);
 }

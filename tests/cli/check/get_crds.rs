@@ -15,8 +15,8 @@ fn platform() -> Sandbox {
 #[test]
 fn dependencies_are_followed_and_xrds_converted() {
     let sandbox = platform();
-    let written = sandbox.xpkg("get-crds crossplane.yaml,apis -o out").ok().says("5 CRDs");
-    written.says("out/acme.example.com/v1/providerconfig.yaml\n");
+    let written = sandbox.xpkg("get-crds crossplane.yaml,apis -o out").ok().reports("5 CRDs");
+    written.prints("out/acme.example.com/v1/providerconfig.yaml\n");
     let converted = &keywords::documents(&sandbox.read("out/platform.example.com/v1/environment.yaml"))[0];
     assert_eq!(converted["kind"], "CustomResourceDefinition");
     assert_eq!(converted["spec"]["names"]["categories"], json!(["composite"]));
@@ -58,7 +58,7 @@ fn a_type_cannot_choose_where_it_is_written() {
     let (sandbox, mut escaping) = (Sandbox::new(), crd("A", "example.org/v1", "{}"));
     escaping["spec"]["group"] = "../escaped".into();
     sandbox.write("crd.yaml", escaping.to_string());
-    sandbox.xpkg("get-crds crd.yaml -o out").exits(2).says("no safe file name");
+    sandbox.xpkg("get-crds crd.yaml -o out").exits(2).reports("no safe file name");
     assert!(!sandbox.path("escaped").exists());
 }
 

@@ -30,11 +30,14 @@ fn two_packages_may_not_ship_one_object() {
     }
     let sandbox = graph.want(&["configuration-a=v1.0.0", "configuration-b=v1.0.0"]);
     let message = "`r.test/org/configuration-a` and `r.test/org/configuration-b` both ship Composition `network`";
-    sandbox.xpkg("lint").exits(1).says(message).says("xpkg.yaml:4");
+    sandbox.xpkg("lint").exits(1).prints(message).prints("xpkg.yaml:4");
 
     write_meta(sandbox, ">=v2.0.0", "{configuration: r.test/org/configuration-a, version: v1.0.0}");
     sandbox.write("own/network.yaml", composition("network", json!({})).to_string());
-    sandbox.xpkg("lint -f own").exits(1).says("Composition `network` is also shipped by `r.test/org/configuration-a`");
+    sandbox
+        .xpkg("lint -f own")
+        .exits(1)
+        .prints("Composition `network` is also shipped by `r.test/org/configuration-a`");
 }
 
 #[test]
@@ -45,8 +48,8 @@ fn one_provider_under_two_names_is_refused() {
         graph.publish(&format!("{name}:v1.0.0"), |package| package.holding(first).holding(second));
     }
     let lint = |other: &str| graph.want(&["one.test/org/provider-p=v1.0.0", other]).xpkg("lint").exits(1);
-    lint("two.test/org/provider-p=v1.0.0").says("`org-provider-p`");
-    lint("two.test/other/provider-p=v1.0.0").says("both ship CustomResourceDefinition `as.example.org`, and 1 more");
+    lint("two.test/org/provider-p=v1.0.0").reports("`org-provider-p`");
+    lint("two.test/other/provider-p=v1.0.0").prints("both ship CustomResourceDefinition `as.example.org`, and 1 more");
 }
 
 #[test]
@@ -56,20 +59,19 @@ fn a_function_is_called_by_the_name_that_it_gets() {
         package.holding(calling("function-x"))
     });
     let sandbox = graph.want(&["configuration-a=v1.0.0"]);
-    sandbox.xpkg("lint").exits(1).says("will be installed as `team-function-x`, not `function-x`");
+    sandbox.xpkg("lint").exits(1).prints("will be installed as `team-function-x`, not `function-x`");
     let renamed = "  - {package: r.test/team/function-x, version: v1.0.0, name: function-x}\n";
     sandbox.write("xpkg.yaml", sandbox.read("xpkg.yaml") + renamed);
     sandbox.xpkg("lint --deny-warnings").ok();
 
     write_meta(sandbox, ">=v2.0.0", "{function: r.test/team/function-x, version: v1.0.0}");
-    for (name, code, text) in [
-        ("function-x", 1, "use `name: team-function-x`"),
-        ("kcl", 1, "no function in the graph will be installed as `kcl`"),
-        ("team-function-x", 0, "1 allowed"),
-    ] {
+    let lint = |name: &str| {
         sandbox.write("own/app.yaml", calling(name).to_string());
-        sandbox.xpkg("lint -f own --allow unknown-type").exits(code).says(text);
-    }
+        sandbox.xpkg("lint -f own --allow unknown-type")
+    };
+    lint("function-x").exits(1).prints("use `name: team-function-x`");
+    lint("kcl").exits(1).prints("no function in the graph will be installed as `kcl`");
+    lint("team-function-x").ok().reports("1 allowed");
 }
 
 #[test]
@@ -79,7 +81,7 @@ fn a_feature_is_an_error_only_where_no_admitted_version_has_it() {
     graph.publish("configuration-old:v1.0.0", |package| package.holding(&old));
     let sandbox = graph.want(&["configuration-old=v1.0.0"]);
     sandbox.xpkg("lint --crossplane-version v1.20.0 --deny-warnings").ok();
-    sandbox.xpkg("lint --crossplane-version v2.0.0").exits(1).says("`spec.resources` of a Composition is gone");
+    sandbox.xpkg("lint --crossplane-version v2.0.0").exits(1).prints("`spec.resources` of a Composition is gone");
 
     sandbox.write("own/old.yaml", old.to_string());
     for (admitted, expected) in [
@@ -111,7 +113,7 @@ fn constraints_are_read_as_each_admitted_version_reads_them() {
             &format!("{{provider: r.test/org/provider-{package}, version: '{version}'}}"),
         );
         let expected = Vec::from_iter(expected.map(|severity| format!("own/crossplane.yaml:6 {severity} constraint")));
-        assert_eq!(found(&graph.sandbox.xpkg("lint -f own --json").says(text)), expected, "{admitted} {version}");
+        assert_eq!(found(&graph.sandbox.xpkg("lint -f own --json").prints(text)), expected, "{admitted} {version}");
     }
 }
 
@@ -146,6 +148,6 @@ fn an_image_config_must_be_able_to_match() {
     sandbox
         .xpkg("lint")
         .exits(1)
-        .says("write `other.test/org`")
-        .says("this pull secret and this signature policy will never apply");
+        .prints("write `other.test/org`")
+        .prints("this pull secret and this signature policy will never apply");
 }

@@ -100,8 +100,8 @@ fn the_demo_package_and_project_are_clean() {
     let sandbox = Sandbox::new();
     sandbox.copy_in(&repository("testdata"), ".");
     let mirror = format!("--deny-warnings --mirror oci:{}", repository("registry-fixtures/platform").display());
-    sandbox.xpkg(&format!("lint -f packages/platform {mirror}")).ok().says("3 objects: 2 valid, 1 part not checked");
-    sandbox.xpkg(&format!("lint -f project {mirror}")).ok().says("1 object: 1 valid");
+    sandbox.xpkg(&format!("lint -f packages/platform {mirror}")).ok().reports("3 objects: 2 valid, 1 part not checked");
+    sandbox.xpkg(&format!("lint -f project {mirror}")).ok().reports("1 object: 1 valid");
 }
 
 #[test]
@@ -136,9 +136,9 @@ kind: ProviderConfig
 metadata: {name: default}
 ";
     expect(&package(), &[("apis/composition.yaml", composition), ("examples/all.yaml", examples)])
-        .says("use `example.org/v1`")
-        .says("indent it under `annotations`")
-        .says("did you mean the group `aws.upbound.io`?");
+        .prints("use `example.org/v1`")
+        .prints("indent it under `annotations`")
+        .prints("did you mean the group `aws.upbound.io`?");
 }
 
 const TEMPLATES: &str = "
@@ -200,8 +200,8 @@ const STEP: &str = "
 fn patches_are_checked_on_both_sides_in_both_forms() {
     for text in [composition("", TEMPLATES, 2), composition(STEP, TEMPLATES, 8)] {
         expect(&package(), &[("apis/composition.yaml", &text)])
-            .says("did you mean `storage`?")
-            .says("`spec.forProvider.instanceClass` is required")
+            .prints("did you mean `storage`?")
+            .prints("`spec.forProvider.instanceClass` is required")
             .never_says("`spec.forProvider.region` is required");
     }
 }
@@ -213,19 +213,19 @@ fn a_later_step_may_supply_a_required_field() {
     expect(&sandbox, &[("apis/composition.yaml", &composition(STEP, &format!("{bare} #! error missing-field"), 8))]);
     let later =
         composition(STEP, bare, 8) + "    - {step: more, functionRef: {name: org-function-patch-and-transform}}\n";
-    expect(&sandbox, &[("apis/composition.yaml", &later)]).says("which a later step may see to");
+    expect(&sandbox, &[("apis/composition.yaml", &later)]).prints("which a later step may see to");
 }
 
 #[test]
 fn function_input_must_fit_its_schema() {
     let text = composition(STEP, "\nresorces: [] #! error unknown-field", 8);
-    expect(&package(), &[("apis/composition.yaml", &text)]).says("did you mean `resources`?");
+    expect(&package(), &[("apis/composition.yaml", &text)]).prints("did you mean `resources`?");
 }
 
 #[test]
 fn a_composition_is_not_for_a_claim() {
     let text = composition(" #! error composite-type", "", 0).replace("XDatabase", "Database");
-    expect(&package(), &[("apis/composition.yaml", &text)]).says("Database is a claim");
+    expect(&package(), &[("apis/composition.yaml", &text)]).prints("Database is a claim");
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn an_xrd_must_make_a_crd() {
             "{type: integer}}",
             "{type: int}} #! error invalid-definition\n              requierd: [] #! warning invalid-definition",
         );
-    expect(&package(), &[("apis/xrd.yaml", &xrd)]).says("did you mean `required`?");
+    expect(&package(), &[("apis/xrd.yaml", &xrd)]).prints("did you mean `required`?");
 }
 
 #[test]
@@ -249,10 +249,10 @@ fn what_cannot_be_checked_is_never_valid() {
 {apiVersion: helm.crossplane.io/v1beta1, kind: Release, metadata: {name: a}} #! warning unknown-type
 ";
     let sandbox = package();
-    expect(&sandbox, &[("examples/a.yaml", examples)]).says("3 objects: 1 valid, 1 warning, 2 parts not checked");
+    expect(&sandbox, &[("examples/a.yaml", examples)]).reports("3 objects: 1 valid, 1 warning, 2 parts not checked");
     sandbox.xpkg("lint --deny-warnings").exits(1);
     assert_eq!(found(&sandbox.xpkg("lint examples/a.yaml --json").exits(1)), ["examples/a.yaml:4 error unknown-type"]);
-    sandbox.xpkg("lint examples/a.yaml --no-dependencies").ok().says("1 valid, 2 parts not checked");
+    sandbox.xpkg("lint examples/a.yaml --no-dependencies").ok().reports("1 valid, 2 parts not checked");
 }
 
 #[test]
@@ -297,8 +297,8 @@ fn pipes_are_read_with_no_project() {
     sandbox
         .run("bash", "-c 'cat claim.yaml | $XPKG lint <(cat xrd.yaml) -'")
         .exits(1)
-        .says("<stdin>:5")
-        .says("`region`?");
+        .prints("<stdin>:5")
+        .prints("`region`?");
     sandbox.xpkg("lint").exits(2);
 }
 
@@ -307,7 +307,7 @@ fn findings_are_allowed_by_flag_or_by_comment() {
     let sandbox = package();
     sandbox.write("examples/a.yaml", CLAIM);
     sandbox.xpkg("lint --allow wrong-type").exits(1);
-    sandbox.xpkg("lint --allow wrong-type,unknown-field").ok().says("1 allowed");
+    sandbox.xpkg("lint --allow wrong-type,unknown-field").ok().reports("1 allowed");
     sandbox.xpkg("lint --allow unknown-feild").exits(2);
     for allowing in ["  # xpkg:allow unknown-field\n  regoin: north", "  regoin: north # xpkg:allow unknown-field"] {
         sandbox.write("examples/a.yaml", CLAIM.replace("  regoin: north", allowing));
@@ -354,6 +354,6 @@ fn the_manual_lists_exactly_the_codes_that_exist() {
     let page = std::fs::read_to_string(crate::support::repository("docs/lint.md")).unwrap();
     let table = page.lines().skip_while(|line| *line != "### Codes").skip(4).take_while(|line| line.starts_with('|'));
     let listed = table.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
-    let codes = xpkg::check::Code::value_variants().iter().map(ToString::to_string);
+    let codes = xpkg::lint::Code::value_variants().iter().map(ToString::to_string);
     assert_eq!(listed.collect::<Vec<_>>(), codes.collect::<Vec<_>>());
 }

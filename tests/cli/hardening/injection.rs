@@ -133,10 +133,12 @@ fn a_drawing_keeps_each_label_in_its_quotes() {
     let (sandbox, file) = (graph.want(&["a=v1"]), "a\\\"]; b -> c\n%%{init}%%.yaml");
     sandbox.write(file, sandbox.read("xpkg.yaml"));
     let draw = |format| inert(Run::of(sandbox.xpkg_command(&format!("tree --format {format} -f")).arg(file)).ok());
-    draw("dot").says(r#"  n0 [label="a\\\"]; b -> c\n%%{init}%%.yaml"];"#).says(r#"[label=">=v1.0.0 || <v0.1.*"];"#);
+    draw("dot")
+        .prints(r#"  n0 [label="a\\\"]; b -> c\n%%{init}%%.yaml"];"#)
+        .prints(r#"[label=">=v1.0.0 || <v0.1.*"];"#);
     draw("mermaid")
-        .says(r#"  n0["a#92;#34;]; b -#62; c#10;#37;#37;{init}#37;#37;.yaml"]"#)
-        .says(r##"|"#62;=v1.0.0 #124;#124; #60;v0.1.#42;"|"##);
+        .prints(r#"  n0["a#92;#34;]; b -#62; c#10;#37;#37;{init}#37;#37;.yaml"]"#)
+        .prints(r##"|"#62;=v1.0.0 #124;#124; #60;v0.1.#42;"|"##);
 }
 
 #[test]
@@ -149,7 +151,7 @@ fn a_registrys_words_are_inert() {
             inert(sandbox.xpkg(&format!("inspect -v {}/a:v1", proxy.host)).exits(3));
         }
         proxy.set([always("GET", "/", Answer::new(200, json!({"tags": ["v1.0.0", order]})))]);
-        inert(sandbox.xpkg(&format!("versions {}/a", proxy.host)).ok()).says("v1.0.0");
+        inert(sandbox.xpkg(&format!("versions {}/a", proxy.host)).ok()).prints("v1.0.0");
     }
 }
 
@@ -160,5 +162,5 @@ fn a_templates_notes_are_inert() {
     for arguments in ["init", "add .", "-c user.name=a -c user.email=a@e.test commit -m a"] {
         sandbox.run(&git, &format!("-C template {arguments}")).ok();
     }
-    inert(sandbox.xpkg("init a template -d a").ok()).says("\n  \\u003a:error::c");
+    inert(sandbox.xpkg("init a template -d a").ok()).prints("\n  \\u003a:error::c");
 }

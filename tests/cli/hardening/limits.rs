@@ -60,8 +60,8 @@ fn a_stream_may_have_200_mib() {
             vec![repeating(layout, true, &start, format!("#{}\n", "a".repeat(MIB - 2)).as_bytes(), 199)]
         })
     };
-    capped(&of_size(200 * MIB), 600, INSPECT).ok().says("Configuration");
-    capped(&of_size(200 * MIB + 1), 200, INSPECT).exits(2).says("larger than the limit of 200 MiB");
+    capped(&of_size(200 * MIB), 600, INSPECT).ok().prints("Configuration");
+    capped(&of_size(200 * MIB + 1), 200, INSPECT).exits(2).reports("larger than the limit of 200 MiB");
 }
 
 #[test]
@@ -69,13 +69,13 @@ fn a_layer_may_not_unpack_without_end() {
     let (size, filler) = (100 << 30, vec![b'a'; 8 * MIB]);
     let bomb =
         |is_zstd, kind| with_layers(|layout| vec![repeating(layout, is_zstd, &header("a", kind, size), &filler, 1000)]);
-    capped(&bomb(true, tar::EntryType::Regular), 200, INSPECT).exits(2).says("100 times its size and 512 MiB");
+    capped(&bomb(true, tar::EntryType::Regular), 200, INSPECT).exits(2).reports("100 times its size and 512 MiB");
     for (is_zstd, kind) in [(false, tar::EntryType::GNULongName), (true, tar::EntryType::XHeader)] {
-        capped(&bomb(is_zstd, kind), 200, INSPECT).exits(2).says("name and attributes are larger than the limit");
+        capped(&bomb(is_zstd, kind), 200, INSPECT).exits(2).reports("name and attributes are larger than the limit");
     }
     let start = header("a", tar::EntryType::Regular, 400 * MIB);
     let many = with_layers(|layout| vec![repeating(layout, true, &start, &filler, 50); 1000]);
-    capped(&many, 200, INSPECT).exits(2).says("100 times its size and 512 MiB");
+    capped(&many, 200, INSPECT).exits(2).reports("100 times its size and 512 MiB");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_manifest_and_a_config_may_have_4_mib() {
         if fits {
             run.ok()
         } else {
-            run.exits(2).says("4 MiB")
+            run.exits(2).reports("4 MiB")
         };
     }
 }
@@ -120,7 +120,7 @@ fn a_file_that_is_listed_many_times_is_hashed_once() {
         "a.tar",
         tar(&[("manifest.json", listing.as_bytes()), ("config", b"{}"), ("large", &large), ("layer", &layer)]),
     );
-    capped(&sandbox, 300, "inspect a.tar").ok().says("Configuration");
+    capped(&sandbox, 300, "inspect a.tar").ok().prints("Configuration");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn attestations_cannot_fill_memory() {
     let layers = vec![graph.layout.layer_as(b"", "", &vec![0; 32 * MIB]); 200];
     graph.layout.name(&format!("r.test/org/p:{tag}.att"), &graph.layout.image("amd64", &layers));
     graph.layout.save();
-    capped(&graph.sandbox, 1500, INSPECT).ok().says("Signatures  none");
+    capped(&graph.sandbox, 1500, INSPECT).ok().prints("Signatures  none");
 }
 
 #[test]
@@ -149,8 +149,8 @@ fn an_image_may_have_about_10_000_attachments() {
         sandbox.write("upstream/index.json", json!({"schemaVersion": 2, "manifests": entries[..=count]}).to_string());
         capped(&sandbox, 600, &format!("copy oci:upstream:{NAME} oci:copy-{count}.tar"))
     };
-    copy(9999).ok().says("9999 attachments");
-    copy(10_001).exits(2).says("limit of 10000 attachments");
+    copy(9999).ok().reports("9999 attachments");
+    copy(10_001).exits(2).reports("limit of 10000 attachments");
 }
 
 #[test]
@@ -171,44 +171,44 @@ fn values_may_nest_256_deep_in_every_command() {
     let schema = |bound| (8..256).fold(json!({"maxItems": bound}), |items, _| json!({"type": "array", "items": items}));
     let (old, new) = (holding(&crd(schema(2)).to_string()), holding(&crd(schema(1)).to_string()));
     let diff = format!("diff oci:upstream oci:{}", new.path("upstream").display());
-    capped(&old, 200, &diff).exits(1).says("changed maxItems from 2 to 1");
+    capped(&old, 200, &diff).exits(1).prints("changed maxItems from 2 to 1");
     old.write("a.yaml", format!("{}{}", crd(schema(2)), object(&nested(255))));
-    capped(&old, 200, "lint a.yaml").ok().says("1 valid");
+    capped(&old, 200, "lint a.yaml").ok().reports("1 valid");
     for flag in ["", "--json-schema"] {
-        capped(&old, 200, &format!("get-crds a.yaml -o out {flag}")).ok().says("Wrote 1");
+        capped(&old, 200, &format!("get-crds a.yaml -o out {flag}")).ok().reports("Wrote 1");
     }
-    capped(&holding(&nested(257)), 200, INSPECT).exits(2).says("nested more than 256 deep");
+    capped(&holding(&nested(257)), 200, INSPECT).exits(2).reports("nested more than 256 deep");
 }
 
 #[test]
 fn aliases_and_anchors_cannot_multiply_a_document() {
     let copies = |count| format!("a: &a [{}]\nb: [{}]\n", "x,".repeat(4999), "*a,".repeat(count));
     capped(&holding(&copies(80)), 300, INSPECT).ok();
-    capped(&holding(&copies(81)), 300, INSPECT).exits(2).says("aliases expand to too much data");
+    capped(&holding(&copies(81)), 300, INSPECT).exits(2).reports("aliases expand to too much data");
 
     let anchors: String = (0..250).map(|level| format!("&a{level} [")).collect();
     let nested = format!("a: {anchors}{}{}\n", "x,".repeat(100_000), "]".repeat(250));
     capped(&holding(&nested), 300, INSPECT).ok();
     let aliases: String = (0..250).map(|level| format!("*a{level},")).collect();
-    capped(&holding(&format!("{nested}b: [{aliases}]")), 300, INSPECT).exits(2).says("aliases expand");
+    capped(&holding(&format!("{nested}b: [{aliases}]")), 300, INSPECT).exits(2).reports("aliases expand");
 
     // Each of these is within the limits alone.
     let stream = format!("---\n{}", copies(80)).repeat(300);
     let sandbox = holding(&stream);
     sandbox.write("xpkg.yaml", &stream[..stream.len() / 10]);
-    capped(&sandbox, 600, "lock").exits(2).says("aliases expand");
+    capped(&sandbox, 600, "lock").exits(2).reports("aliases expand");
     sandbox.write("xpkg.yaml", stream);
-    capped(&sandbox, 200, "lock").exits(2).says("xpkg.yaml:3: aliases expand");
+    capped(&sandbox, 200, "lock").exits(2).reports("xpkg.yaml:3: aliases expand");
 }
 
 #[test]
 fn a_stream_may_have_100_000_documents_and_a_document_5_million_values() {
     // The fixture adds the meta object and a final separator.
     capped(&holding(&"a: 1\n---\n".repeat(99_997)), 300, INSPECT).ok();
-    capped(&holding(&"a: 1\n---\n".repeat(99_998)), 300, INSPECT).exits(2).says("limit of 100000 documents");
+    capped(&holding(&"a: 1\n---\n".repeat(99_998)), 300, INSPECT).exits(2).reports("limit of 100000 documents");
     let sandbox = Sandbox::new();
     sandbox.write("xpkg.yaml", format!("packages: [{}]", "a,".repeat(20_000_000)));
-    capped(&sandbox, 2000, "lock").exits(2).says("limit of 5000000 values");
+    capped(&sandbox, 2000, "lock").exits(2).reports("limit of 5000000 values");
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn a_repository_may_have_100_000_tags() {
         capped(&sandbox, 300, &format!("versions {}/org/p", proxy.host))
     };
     assert_eq!(list(100_000).ok().stdout.lines().count(), 100_000);
-    list(100_001).exits(3).says("limit of 100000 tags");
+    list(100_001).exits(3).reports("limit of 100000 tags");
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn a_graph_may_have_10_000_packages() {
     graph.publish("top:v1.0.0", |package| package.with("/spec/dependsOn", entries));
     capped(graph.want(&["top=v1"]), 600, "lock -q").ok();
     assert_eq!(capped(&graph.sandbox, 600, "tree").ok().stdout.lines().count(), 1 + 10_000);
-    capped(graph.want(&["top=v1", "leaf=v1"]), 600, "lock -q").exits(2).says("limit of 10000 packages");
+    capped(graph.want(&["top=v1", "leaf=v1"]), 600, "lock -q").exits(2).reports("limit of 10000 packages");
 }
 
 #[test]
@@ -240,7 +240,7 @@ fn a_finding_on_every_line_takes_linear_time() {
     let sandbox = Sandbox::new();
     let fields: String = (0..30_000).map(|index| format!("\n  a{index}: 1\n  a{index}: 2")).collect();
     sandbox.write("a.yaml", format!("{}{}", crd(json!({"type": "object"})), object(&fields)));
-    capped(&sandbox, 600, "lint a.yaml --json").exits(1).says("30000 errors, 30000 warnings");
+    capped(&sandbox, 600, "lint a.yaml --json").exits(1).reports("30000 errors, 30000 warnings");
 }
 
 #[test]
@@ -257,7 +257,10 @@ fn long_lists_in_schemas_compare_in_linear_time() {
     };
     let (old, new) = (side(60_001), side(60_000));
     let run = capped(&old, 600, &format!("diff oci:upstream oci:{}", new.path("upstream").display()));
-    run.exits(1).says("no longer allows \"a60000\"").says("spec.a60000 was removed").says("e.test a60000 was removed");
+    run.exits(1)
+        .prints("no longer allows \"a60000\"")
+        .prints("spec.a60000 was removed")
+        .prints("e.test a60000 was removed");
 }
 
 #[test]
@@ -272,6 +275,10 @@ fn a_schema_that_stands_for_endless_work_is_not_checked() {
         (with_rule("a{} == self".into()), "a.yaml:6: the rule `"),
     ] {
         sandbox.write("a.yaml", format!("{}{}", crd(schema), object("{}")));
-        capped(&sandbox, 1000, "lint a.yaml --show-unchecked").ok().says(reason).says("0 valid").never_says("panicked");
+        capped(&sandbox, 1000, "lint a.yaml --show-unchecked")
+            .ok()
+            .prints(reason)
+            .reports("0 valid")
+            .never_says("panicked");
     }
 }

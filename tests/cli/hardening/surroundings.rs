@@ -111,11 +111,11 @@ fn a_home_that_is_read_only_or_missing_stops_only_a_login() {
     {
         let xpkg = |arguments: &str| Run::of(&mut as_stranger(&format!("{mirror}; {setting}; $XPKG {arguments}")));
         xpkg("lock --upgrade").ok();
-        xpkg("tree").ok().says("r.test/org/b v1.0.0");
+        xpkg("tree").ok().prints("r.test/org/b v1.0.0");
         xpkg("lint").ok();
         xpkg("mirror --to oci:copy").ok();
-        xpkg(&format!("login {} -u a -p b", registry.host)).exits(2).says(refusal);
-        xpkg("lock --upgrade --offline").exits(3).says("offline");
+        xpkg(&format!("login {} -u a -p b", registry.host)).exits(2).reports(refusal);
+        xpkg("lock --upgrade --offline").exits(3).reports("offline");
     }
     assert_eq!(sandbox.run("find", ". ../home -name .cache -o -name .docker").ok().stdout, "");
 }

@@ -54,7 +54,7 @@ fn a_slip_is_named_with_its_line_and_its_remedy() {
         ("packages: []\nmirrors: [m.test]".into(), 2, "expected a mapping with `from` and `to`"),
     ] {
         sandbox.write("xpkg.yaml", text);
-        sandbox.xpkg("lock --offline").exits(2).says(&format!("xpkg.yaml:{line}: ")).says(words);
+        sandbox.xpkg("lock --offline").exits(2).reports(&format!("xpkg.yaml:{line}: ")).reports(words);
     }
 }
 
@@ -74,12 +74,12 @@ fn an_ignore_file_works_however_it_was_saved_and_the_nearest_decides() {
         assert_eq!(sandbox.xpkg("build").ok().line(), digest, "{line_end:?}");
     }
     sandbox.write(".xpkgignore", "# a\n[z-a]\n");
-    sandbox.xpkg("build").exits(2).says(".xpkgignore:2: ");
+    sandbox.xpkg("build").exits(2).reports(".xpkgignore:2: ");
 }
 
 #[test]
 fn a_broken_docker_configuration_is_refused_at_its_line_without_showing_a_secret() {
     let sandbox = Sandbox::new();
     sandbox.write("../home/.docker/config.json", "{\n\"auths\": {\"r.test\": {\"auth\": \"YTpi\"},}\n}");
-    sandbox.xpkg("logout r.test").exits(2).says("trailing comma at line 2").never_says("YTpi");
+    sandbox.xpkg("logout r.test").exits(2).reports("trailing comma at line 2").never_says("YTpi");
 }

@@ -67,7 +67,7 @@ fn links_lead_to_pages_and_headings_and_the_readme_lists_every_page() {
 #[test]
 fn the_readme() {
     let desk = need!(Desk::new());
-    desk.page("README.md").follow(&desk.sandbox).says("Mirrored 2 images");
+    desk.page("README.md").follow(&desk.sandbox).prints("Mirrored 2 images");
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn mirror_to_an_air_gap() {
 fn move_from_the_crossplane_cli() {
     let desk = need!(Desk::new());
     desk.shell("cp -r ~/testdata/packages/platform package && mv package/examples .");
-    desk.page("docs/guides/move-from-the-crossplane-cli.md").follow(&desk.sandbox).says("1 example");
+    desk.page("docs/guides/move-from-the-crossplane-cli.md").follow(&desk.sandbox).prints("1 example");
 }
 
 #[test]
@@ -145,14 +145,14 @@ fn lint_and_diff() {
         .before("xpkg diff", change)
         .before("providers.yaml", &format!("echo \"{provider}\" > providers.yaml"))
         .follow(&desk.sandbox)
-        .says("bucket.json");
+        .prints("bucket.json");
 }
 
 #[test]
 fn the_reference_pages() {
     let desk = need!(Desk::new());
     desk.shell("cp ~/testdata/project/* . && xpkg lock && xpkg build -f ~/testdata/packages/platform -o p.xpkg");
-    desk.page("docs/mirroring.md").follow(&desk.sandbox).says("the mirror holds 5 images");
-    desk.page("docs/trust.md").follow(&desk.sandbox).says("valid (key cosign.pub");
-    desk.page("docs/files.md").follow(&desk.sandbox).says("/.cache/xpkg");
+    desk.page("docs/mirroring.md").follow(&desk.sandbox).prints("the mirror holds 5 images");
+    desk.page("docs/trust.md").follow(&desk.sandbox).prints("valid (key cosign.pub");
+    desk.page("docs/files.md").follow(&desk.sandbox).prints("/.cache/xpkg");
 }

@@ -63,7 +63,7 @@ fn the_recipe_for_github() {
     run("'pull_request'").exits(1);
     assert!(desk.sandbox.read("../home/summary").contains("| **breaking** |"));
     desk.shell("git checkout package/examples");
-    run("'pull_request'").exits(1).says("::error file=package/examples/environment.yaml,line=");
+    run("'pull_request'").exits(1).prints("::error file=package/examples/environment.yaml,line=");
 }
 
 #[test]
@@ -82,5 +82,5 @@ fn the_recipe_for_gitlab() {
     }
     desk.shell(IS_RELEASED);
     desk.shell(BREAK_THE_API);
-    run("compare-apis").exits(1).says("spec.region was removed");
+    run("compare-apis").exits(1).prints("spec.region was removed");
 }

@@ -108,7 +108,7 @@ fn it_has_the_keys_that_the_binary_expects() {
         ("/definitions/mirror", "mirrors: [{stray: 1}]"),
         ("/definitions/trustRule", "trust: [{stray: 1}]"),
     ] {
-        let message = read(&Sandbox::new(), "xpkg.yaml", &whole(text)).exits(2).says("expected").stderr;
+        let message = read(&Sandbox::new(), "xpkg.yaml", &whole(text)).exits(2).reports("expected").stderr;
         let expected = message.split_once("expected").unwrap().1.lines().next().unwrap().split('`').skip(1).step_by(2);
         let properties = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
         assert_eq!(BTreeSet::from_iter(properties.keys().map(String::as_str)), BTreeSet::from_iter(expected), "{text}");

@@ -1,0 +1,188 @@
+//! The CRDs that a set of manifests stands for, written out as files.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::json::Json;
+use crate::lint::{Error, Result};
+use crate::oci::{Client, Content, Reference, UnpackBudget};
+use crate::package::{self, Meta, Package, Requirement, reference_for, repository_for};
+use crate::project::{Lock, Locked, Project, Root};
+use crate::schema::{Crd, Era, Inventory};
+use crate::version::Target;
+use crate::yaml::{self, Source};
+use crate::{Warning, files, resolve};
+
+/// CRDs and XRDs, and the packages that manifests name, with their dependencies.
+pub struct Extensions {
+    /// Where two define one type, the later wins.
+    inventories: Vec<Inventory>,
+    era: Era,
+    /// What was odd but allowed.
+    pub warnings: Vec<Warning>,
+}
+
+/// Which files to write.
+#[derive(Clone, Copy, Debug)]
+pub struct Naming {
+    /// One directory, in place of one for each group and version.
+    pub is_flat: bool,
+    /// A JSON Schema for each version, in place of the CRD.
+    pub is_json_schema: bool,
+}
+
+impl Extensions {
+    /// Solves the graph of the packages that `sources` name. `keeps_locked` prefers the versions
+    /// of an `xpkg.lock` that lies beside a meta object.
+    pub async fn gather(
+        client: &Client,
+        sources: Vec<Source>,
+        target: Option<Target>,
+        keeps_locked: bool,
+    ) -> Result<Self> {
+        let (mut roots, mut references, mut previous) = (Vec::new(), Vec::new(), None);
+        for source in &sources {
+            for chunk in source.chunks().into_iter().filter(|chunk| chunk.text().contains("pkg.crossplane.io/")) {
+                let Some(document) = chunk.parse()? else { continue };
+                let (object, refuse) = (document.root().to_json(), |error| document.error(document.root(), error));
+                if let Some(meta) = Meta::parse(&document)? {
+                    for dependency in meta.requires?.dependencies {
+                        let package = repository_for(&dependency.package, target.as_ref());
+                        roots.push(Root::new(package.map_err(|error| refuse(error.to_string()))?, dependency.version));
+                    }
+                    if keeps_locked && previous.is_none() {
+                        previous = Lock::read(&files::parent(Path::new(source.name())).join("xpkg.lock"))?;
+                    }
+                } else if object["apiVersion"].text().starts_with("pkg.crossplane.io/")
+                    && let Some(written) = object["spec"]["package"].as_str()
+                {
+                    references
+                        .push(reference_for(written, target.as_ref()).map_err(|error| refuse(error.to_string()))?);
+                }
+            }
+        }
+        roots.extend(
+            futures::future::try_join_all(references.iter().map(|reference| root_for(client, reference))).await?,
+        );
+        let (era, project) = (Era::of(target.as_ref()), Project::of_roots(roots, target));
+        let solution = resolve::resolve(client, &project, previous.as_ref(), &resolve::Options::default()).await?;
+        let mut inventories =
+            Inventory::read_all(client, solution.lock.packages().iter().map(Locked::reference)).await?;
+        inventories.push(Inventory::of_sources(sources)?);
+        Ok(Self { inventories, era, warnings: solution.warnings })
+    }
+
+    /// Adds Crossplane's own CRDs, which its image keeps in a directory `crds`.
+    pub async fn add_crossplane(&mut self, client: &Client, reference: &Reference) -> Result<()> {
+        let image = client.image(reference)?;
+        let mut manifest = image.manifest().await?;
+        let child = manifest.platform_children().next().map(|child| child.digest);
+        if let Some(child) = child {
+            manifest = image.repo.manifest(&child.into()).await?;
+        }
+        let refuse = |reason: String| package::Error::NotAPackage { place: image.place(), reason };
+        let mut found = CrdFiles::default();
+        for layer in manifest.layers() {
+            let content = image.repo.fetch_blob(layer).await?;
+            found.add_layer(&content).map_err(|error| refuse(error.to_string()))?;
+        }
+        if found.files.is_empty() {
+            return Err(refuse("it has no directory `crds`".into()).into());
+        }
+        let sources = found.files.into_iter().map(|(name, bytes)| Source::decode(name, bytes));
+        self.inventories.insert(0, Inventory::of_sources(sources.collect::<Result<_, _>>()?)?);
+        Ok(())
+    }
+
+    /// Writes the files under `directory`, and lists them in order.
+    pub fn write(&self, directory: &Path, naming: Naming) -> Result<Vec<PathBuf>> {
+        let items =
+            self.inventories.iter().flat_map(|inventory| inventory.items().iter().map(move |item| (inventory, item)));
+        let latest: BTreeMap<_, _> =
+            items.filter_map(|entry| Some((entry.1.types.first()?.crd_name(), entry))).collect();
+        let write = |(_, (inventory, item)): (_, (&Inventory, _))| {
+            let mut written = Vec::new();
+            for crd in Crd::from_object(inventory.object(item)?, self.era) {
+                for (name, text) in naming.files(&crd)? {
+                    let path = files::join(directory, name);
+                    files::write_derived(&path, text.as_bytes())?;
+                    written.push(path);
+                }
+            }
+            Ok(written)
+        };
+        let mut written = latest.into_par_iter().map(write).collect::<Result<Vec<_>>>()?.concat();
+        written.sort();
+        Ok(written)
+    }
+}
+
+/// A tag that is no version, such as `latest`, can enter the solver only as its digest.
+async fn root_for(client: &Client, reference: &Reference) -> Result<Root> {
+    let version =
+        reference.identifier().tag().filter(|tag| tag.version().is_some()).and_then(|tag| tag.to_string().parse().ok());
+    let version = match version {
+        Some(version) => version,
+        None => Requirement::Digest(Package::open(&client.image(reference)?).await?.digest()),
+    };
+    Ok(Root::new(reference.repository().clone(), version))
+}
+
+/// The YAML files of an image's directories named `crds`, within the limit of one package.
+#[derive(Default)]
+struct CrdFiles {
+    allowance: UnpackBudget,
+    size: u64,
+    files: BTreeMap<String, Vec<u8>>,
+}
+
+impl CrdFiles {
+    fn add_layer(&mut self, layer: &Content) -> io::Result<()> {
+        let visit = |path: &str, _: &tar::Header, size: u64, content: &mut dyn io::Read| {
+            let file = Path::new(path);
+            if files::parent(file).ends_with("crds") && file.extension().is_some_and(|extension| extension == "yaml") {
+                self.size = self.size.saturating_add(size).saturating_add(path.len() as u64);
+                if self.size > yaml::MAX_SIZE {
+                    return Err(io::Error::other("its CRDs are larger than the limit of 200 MiB"));
+                }
+                self.files.insert(path[1..].into(), files::read_bounded(content, size, yaml::MAX_SIZE)?);
+            }
+            Ok(ControlFlow::<()>::Continue(()))
+        };
+        self.allowance.scan(layer, visit).map(drop)
+    }
+}
+
+impl Naming {
+    fn files(self, crd: &Crd) -> Result<Vec<(PathBuf, String)>> {
+        let name = crd.type_name();
+        let (group, kind) = (name.group.as_str(), name.kind.to_lowercase());
+        let path = |version: &str, flat: String, extension: &str| {
+            // A package chooses these names, and must not choose where we write.
+            let is_safe = |part: &&str| {
+                part.starts_with(|first: char| first.is_ascii_alphanumeric())
+                    && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+            };
+            match [group, version, &kind, &name.plural].into_iter().find(|part| !is_safe(part)) {
+                Some(part) => Err(Error::UnsafeName(part.into())),
+                None if self.is_flat => Ok(PathBuf::from(format!("{flat}.{extension}"))),
+                None => Ok(Path::new(group).join(version).join(format!("{kind}.{extension}"))),
+            }
+        };
+        let mut versions = crd.versions().iter().map(|version| version["name"].text());
+        if !self.is_json_schema {
+            let version = crd.storage().or(versions.next()).unwrap_or_default();
+            return Ok(vec![(path(version, name.crd_name(), "yaml")?, yaml::to_string(crd))]);
+        }
+        let schemas = versions.filter_map(|version| Some((version, crd.json_schema(version)?)));
+        schemas
+            .map(|(version, schema)| {
+                Ok((path(version, format!("{group}_{version}_{kind}"), "json")?, format!("{schema:#}\n")))
+            })
+            .collect()
+    }
+}
