@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::lint::{self, Subject};
 use crate::oci::{self, Assembly, Client, Digest, Image, Location, Manifest, MirrorRule, Settings, media};
 use crate::package::{self, Kind, Package, Requirement, template};
-use crate::project::{Graph, Lock, Project, RootFile, sbom};
+use crate::project::{Graph, Lock, Request, RootFile, sbom};
 use crate::schema::{self, Crd, Era, FieldPath, Inventory};
 use crate::sign::{KeySource, PrivateKey, PublicKey};
 use crate::version::{Constraint, Dialect, Version};
@@ -139,11 +139,11 @@ fn lock(input: &[u8]) -> Option<()> {
     let lock = source(input).and_then(|source| accepted(Lock::parse(&source)))?;
     assert_eq!(Lock::parse(&Source::new("output".into(), lock.to_text())).unwrap(), lock);
     let roots = lock.roots.iter().map(|root| crate::project::Root::new(root.package.clone(), root.version.clone()));
-    let project = Project::of_roots(roots.collect(), lock.crossplane.clone());
-    if accepted(project.check_fresh(&lock)).is_some() {
+    let request = Request::new(roots.collect(), lock.crossplane.clone());
+    if request.is_answered_by(&lock) {
         let graph = Graph::new(&lock);
         assert_eq!(graph.cycle().is_none(), graph.waves().1.is_empty());
-        sbom::cyclonedx(&project, &lock, &HashMap::new());
+        sbom::cyclonedx("fuzz", &lock, &HashMap::new());
     }
     Some(())
 }

@@ -7,73 +7,112 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use crate::diagnostic::Excerpt;
 use crate::json::Json;
-use crate::lint::{Error, Result};
-use crate::oci::{Client, Content, Reference, UnpackBudget};
-use crate::package::{self, Meta, Package, Requirement, reference_for, repository_for};
-use crate::project::{Lock, Locked, Project, Root};
+use crate::oci::{self, Client, Content, Reference, UnpackBudget};
+use crate::package::{self, Meta, reference_for, repository_for};
+use crate::project::{LOCK_FILE, Lock, Locked, Root};
 use crate::schema::{Crd, Era, Inventory};
 use crate::version::Target;
 use crate::yaml::{self, Source};
-use crate::{Warning, files, resolve};
+use crate::{Diagnostic, Failure, FileError, files};
 
-/// CRDs and XRDs, and the packages that manifests name, with their dependencies.
-pub struct Extensions {
+/// CRDs that cannot be gathered or written.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    #[error(transparent)]
+    Store(#[from] oci::Error),
+    #[error(transparent)]
+    Package(#[from] package::Error),
+    #[error("a type's name makes no safe file name: `{}`", Excerpt(.name))]
+    UnsafeName { name: String },
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        match self {
+            Self::Store(error) => error.failure(),
+            Self::Package(error) => error.failure(),
+            _ => Failure::Input,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Yaml(error) => error.hint(),
+            Self::Store(error) => error.hint(),
+            Self::Package(error) => error.hint(),
+            _ => None,
+        }
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The packages that a set of manifests names.
+#[derive(Default)]
+pub(crate) struct NamedPackages {
+    /// The dependencies in package metadata.
+    pub dependencies: Vec<Root>,
+    /// The packages of Provider, Configuration and Function objects.
+    pub references: Vec<Reference>,
+    /// Where the lock of each file of package metadata would be.
+    pub lock_paths: Vec<PathBuf>,
+}
+
+impl NamedPackages {
+    pub fn find(sources: &[Source], target: Option<&Target>) -> Result<Self> {
+        let mut named = Self::default();
+        for source in sources {
+            for chunk in source.chunks().into_iter().filter(|chunk| chunk.text().contains("pkg.crossplane.io/")) {
+                let Some(document) = chunk.parse()? else { continue };
+                let object = document.root().to_json();
+                let bad_name = |error: oci::NameError| document.error(document.root(), error.to_string());
+                if let Some(meta) = Meta::parse(&document)? {
+                    for dependency in meta.requires?.dependencies {
+                        let package = repository_for(&dependency.package, target).map_err(bad_name)?;
+                        named.dependencies.push(Root::new(package, dependency.version));
+                    }
+                    named.lock_paths.push(files::parent(Path::new(source.name())).join(LOCK_FILE));
+                } else if object["apiVersion"].text().starts_with("pkg.crossplane.io/")
+                    && let Some(written) = object["spec"]["package"].as_str()
+                {
+                    named.references.push(reference_for(written, target).map_err(bad_name)?);
+                }
+            }
+        }
+        Ok(named)
+    }
+}
+
+/// The CRDs and XRDs of some manifests and of the packages that they need.
+pub(crate) struct Definitions {
     /// Where two define one type, the later wins.
     inventories: Vec<Inventory>,
     era: Era,
-    /// What was odd but allowed.
-    pub warnings: Vec<Warning>,
 }
 
 /// Which files to write.
 #[derive(Clone, Copy, Debug)]
-pub struct Naming {
+pub(crate) struct Naming {
     /// One directory, in place of one for each group and version.
     pub is_flat: bool,
     /// A JSON Schema for each version, in place of the CRD.
     pub is_json_schema: bool,
 }
 
-impl Extensions {
-    /// Solves the graph of the packages that `sources` name. `keeps_locked` prefers the versions
-    /// of an `xpkg.lock` that lies beside a meta object.
-    pub async fn gather(
-        client: &Client,
-        sources: Vec<Source>,
-        target: Option<Target>,
-        keeps_locked: bool,
-    ) -> Result<Self> {
-        let (mut roots, mut references, mut previous) = (Vec::new(), Vec::new(), None);
-        for source in &sources {
-            for chunk in source.chunks().into_iter().filter(|chunk| chunk.text().contains("pkg.crossplane.io/")) {
-                let Some(document) = chunk.parse()? else { continue };
-                let (object, refuse) = (document.root().to_json(), |error| document.error(document.root(), error));
-                if let Some(meta) = Meta::parse(&document)? {
-                    for dependency in meta.requires?.dependencies {
-                        let package = repository_for(&dependency.package, target.as_ref());
-                        roots.push(Root::new(package.map_err(|error| refuse(error.to_string()))?, dependency.version));
-                    }
-                    if keeps_locked && previous.is_none() {
-                        previous = Lock::read(&files::parent(Path::new(source.name())).join("xpkg.lock"))?;
-                    }
-                } else if object["apiVersion"].text().starts_with("pkg.crossplane.io/")
-                    && let Some(written) = object["spec"]["package"].as_str()
-                {
-                    references
-                        .push(reference_for(written, target.as_ref()).map_err(|error| refuse(error.to_string()))?);
-                }
-            }
-        }
-        roots.extend(
-            futures::future::try_join_all(references.iter().map(|reference| root_for(client, reference))).await?,
-        );
-        let (era, project) = (Era::of(target.as_ref()), Project::of_roots(roots, target));
-        let solution = resolve::resolve(client, &project, previous.as_ref(), &resolve::Options::default()).await?;
-        let mut inventories =
-            Inventory::read_all(client, solution.lock.packages().iter().map(Locked::reference)).await?;
+impl Definitions {
+    pub async fn read(client: &Client, lock: &Lock, sources: Vec<Source>) -> Result<Self> {
+        let packages: Vec<_> = lock.packages().iter().map(Locked::reference).collect();
+        let mut inventories = Inventory::read_all(client, packages).await?;
         inventories.push(Inventory::of_sources(sources)?);
-        Ok(Self { inventories, era, warnings: solution.warnings })
+        Ok(Self { inventories, era: Era::of(lock.crossplane.as_ref()) })
     }
 
     /// Adds Crossplane's own CRDs, which its image keeps in a directory `crds`.
@@ -121,21 +160,10 @@ impl Extensions {
     }
 }
 
-/// A tag that is no version, such as `latest`, can enter the solver only as its digest.
-async fn root_for(client: &Client, reference: &Reference) -> Result<Root> {
-    let version =
-        reference.identifier().tag().filter(|tag| tag.version().is_some()).and_then(|tag| tag.to_string().parse().ok());
-    let version = match version {
-        Some(version) => version,
-        None => Requirement::Digest(Package::open(&client.image(reference)?).await?.digest()),
-    };
-    Ok(Root::new(reference.repository().clone(), version))
-}
-
 /// The YAML files of an image's directories named `crds`, within the limit of one package.
 #[derive(Default)]
 struct CrdFiles {
-    allowance: UnpackBudget,
+    budget: UnpackBudget,
     size: u64,
     files: BTreeMap<String, Vec<u8>>,
 }
@@ -153,7 +181,7 @@ impl CrdFiles {
             }
             Ok(ControlFlow::<()>::Continue(()))
         };
-        self.allowance.scan(layer, visit).map(drop)
+        self.budget.scan(layer, visit).map(drop)
     }
 }
 
@@ -168,7 +196,7 @@ impl Naming {
                     && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
             };
             match [group, version, &kind, &name.plural].into_iter().find(|part| !is_safe(part)) {
-                Some(part) => Err(Error::UnsafeName(part.into())),
+                Some(part) => Err(Error::UnsafeName { name: part.into() }),
                 None if self.is_flat => Ok(PathBuf::from(format!("{flat}.{extension}"))),
                 None => Ok(Path::new(group).join(version).join(format!("{kind}.{extension}"))),
             }

@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use unit_prefix::NumberPrefix;
+
 /// Whose problem an error is. The command line turns this into its exit code.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Failure {
@@ -64,6 +66,7 @@ impl fmt::Display for Cause {
 
 /// Something that the user should know, though the operation went ahead.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
 pub struct Warning {
     /// The fact.
     pub message: String,
@@ -103,15 +106,26 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `512 B`, `1.50 MB`.
+pub(crate) fn byte_size(bytes: u64) -> String {
+    match NumberPrefix::decimal(bytes as f64) {
+        NumberPrefix::Standalone(_) => format!("{bytes} B"),
+        NumberPrefix::Prefixed(prefix, number) => format!("{number:.2} {prefix}B"),
+    }
+}
+
 /// Joins the items' text with a separator.
 pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
-/// The candidate that `written` is a likely slip for.
+/// The candidate that `written` is most likely a misspelling of.
 pub(crate) fn closest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 256;
-    let written = Some(written).filter(|written| written.len() <= LONGEST)?.to_lowercase();
+    if written.len() > LONGEST {
+        return None;
+    }
+    let written = written.to_lowercase();
     let scored = candidates.into_iter().map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), name));
     scored.filter(|(distance, _)| *distance <= (written.len() / 3).clamp(1, 4)).min().map(|(_, name)| name)
 }

@@ -4,31 +4,67 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::lint::{Error, Result, crossplane_versions};
+use crate::diagnostic::Excerpt;
+use crate::lint::crossplane_versions;
 use crate::oci::{Client, Digest, Location};
 use crate::package::{self, Meta, ObjectName, Package, Requires, Tree};
-use crate::project::{Lock, Locked, META_FILES, PLATFORM_FILES};
+use crate::project::{LOCK_FILE, Lock, Locked, META_FILES, PLATFORM_FILES};
 use crate::schema::{ApiChange, Crd, Era, Impact, Inventory, Item, compare};
 use crate::yaml::{self, Source};
-use crate::{files, project};
+use crate::{Diagnostic, Failure, files, project};
 
-/// One of the two things that are compared.
-pub enum Side {
-    /// A source tree, or a package in a store.
+/// Two things that cannot be compared.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    #[error(transparent)]
+    Package(#[from] package::Error),
+    #[error("`{}` is neither a file, a directory nor a package's location", Excerpt(.operand))]
+    NoSuchOperand { operand: String },
+    #[error("a lockfile cannot be compared with a package")]
+    LockAndPackage,
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        if let Self::Package(error) = self { error.failure() } else { Failure::Input }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Yaml(error) => error.hint(),
+            Self::Package(error) => error.hint(),
+            Self::NoSuchOperand { .. } => Some("a location is HOST/PATH:TAG, oci:PATH[:REF] or a .xpkg file".into()),
+            Self::LockAndPackage => Some("name two lockfiles, or two packages".into()),
+        }
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What an argument of `diff` names.
+pub(crate) enum Operand {
+    Tree(PathBuf),
+    Location(Location),
+    Lock(Lock),
+}
+
+/// One of the two things that are compared, once it has been read.
+pub(crate) enum Side {
     Package {
-        /// Its metadata.
         meta: Box<Meta>,
-        /// Its objects.
         inventory: Inventory,
-        /// Its digest, if it is built.
+        /// `None` for a source tree.
         digest: Option<Digest>,
     },
-    /// A lockfile.
     Lock(Lock),
 }
 
@@ -41,28 +77,42 @@ fn is_text(path: &Path) -> bool {
         && (!path.is_file() || read().is_ok() && !head.contains(&0))
 }
 
-impl Side {
-    /// Reads a directory, a lockfile or a location. `ignore` applies to a source tree.
-    pub async fn read(client: &Client, argument: &str, ignore: &[String]) -> Result<Self> {
+impl Operand {
+    /// Tells a directory, a lockfile and a location apart. A lock is read at once, since it may be a pipe.
+    pub fn parse(argument: &str) -> Result<Self> {
         let path = Path::new(argument);
         let path = if META_FILES.iter().any(|name| path.ends_with(name)) { files::parent(path) } else { path };
-        let has = |names: [&str; 2]| names.iter().any(|name| path.join(name).exists());
         let lock = |path: &Path| Ok(Self::Lock(Lock::parse(&Source::read(path)?)?));
+        if path.is_dir() {
+            let has = |names: [&str; 2]| names.iter().any(|name| path.join(name).exists());
+            let is_project = has(PLATFORM_FILES) && !has(META_FILES);
+            return if is_project { lock(&path.join(LOCK_FILE)) } else { Ok(Self::Tree(path.into())) };
+        }
         match argument.parse() {
-            _ if path.is_dir() && has(PLATFORM_FILES) && !has(META_FILES) => lock(&path.join("xpkg.lock")),
-            _ if path.is_dir() => {
-                let tree = Tree { ignore: ignore.into(), ..Tree::new(path) };
-                let (meta, inventory) = (tree.read()?.meta.into(), Inventory::of_sources(tree.sources()?.0)?);
-                Ok(Self::Package { meta, inventory, digest: None })
-            }
             Ok(Location::Registry(_)) | Err(_) if path.exists() => lock(path),
             Ok(Location::File(_)) if is_text(path) => lock(path),
-            Ok(location) => {
+            Ok(location) => Ok(Self::Location(location)),
+            Err(_) => Err(Error::NoSuchOperand { operand: argument.into() }),
+        }
+    }
+}
+
+impl Side {
+    /// `ignore` applies to a source tree.
+    pub async fn read(client: &Client, operand: Operand, ignore: &[String]) -> Result<Self> {
+        match operand {
+            Operand::Lock(lock) => Ok(Self::Lock(lock)),
+            Operand::Tree(path) => {
+                let tree = Tree { ignore: ignore.into(), ..Tree::new(path) };
+                let meta = tree.read()?.meta.into();
+                Ok(Self::Package { meta, inventory: Inventory::of_sources(tree.sources()?.0)?, digest: None })
+            }
+            Operand::Location(location) => {
                 let package = Package::open(&package::open(client, &location).await?).await?;
-                let (meta, inventory) = (package.meta().await?.into(), Inventory::new(package.stream().await?)?);
+                let meta = package.meta().await?.into();
+                let inventory = Inventory::new(package.stream().await?)?;
                 Ok(Self::Package { meta, inventory, digest: Some(package.digest()) })
             }
-            Err(_) => Err(Error::NoSuchSide(argument.into())),
         }
     }
 }
@@ -94,10 +144,11 @@ impl fmt::Display for Bump {
 
 /// A locked package or a dependency that was added, removed or moved.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct PackageChange {
     /// How much it matters, apart from the changes to its types.
     pub impact: Impact,
-    /// Which package.
+    /// The package's name.
     pub package: String,
     /// Its old version or constraint.
     pub from: Option<String>,
@@ -127,6 +178,7 @@ impl PackageChange {
 
 /// Every difference.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Diff {
     /// The bump that is due.
     pub bump: Bump,
@@ -148,6 +200,11 @@ impl Diff {
         Self { bump: bumps.max().unwrap_or(if differs { Bump::Patch } else { Bump::None }), packages, changes }
     }
 
+    /// Whether any change is breaking.
+    pub fn is_breaking(&self) -> bool {
+        self.bump == Bump::Major
+    }
+
     /// The packages and then the other changes, in one form.
     pub fn rows(&self) -> Vec<ApiChange> {
         self.packages.iter().map(PackageChange::as_change).chain(self.changes.iter().cloned()).collect()
@@ -155,7 +212,7 @@ impl Diff {
 }
 
 /// Compares two packages or two locks. Of a lock, only the packages that differ are read.
-pub async fn diff(client: &Client, old: Side, new: Side) -> Result<Diff> {
+pub(crate) async fn diff(client: &Client, old: Side, new: Side) -> Result<Diff> {
     match (old, new) {
         (Side::Lock(old), Side::Lock(new)) => {
             let moved = project::changes(Some(&old), &new);
@@ -167,9 +224,12 @@ pub async fn diff(client: &Client, old: Side, new: Side) -> Result<Diff> {
             let (changes, _) = compare_objects(&before, &after, Era::of(new.crossplane.as_ref()))?;
             let packages = moved.iter().map(|change| {
                 let is_retagged = change.from.map(|from| &from.version) == change.to.map(|to| &to.version);
-                let label = |locked: &Locked| match is_retagged {
-                    true => format!("{}@{}", locked.short_version(), locked.digest.short()),
-                    false => locked.short_version(),
+                let label = |locked: &Locked| {
+                    if is_retagged {
+                        format!("{}@{}", locked.short_version(), locked.digest.short())
+                    } else {
+                        locked.short_version()
+                    }
                 };
                 PackageChange::new(change.package.as_str(), change.from.map(label), change.to.map(label))
             });
@@ -188,7 +248,7 @@ pub async fn diff(client: &Client, old: Side, new: Side) -> Result<Diff> {
             changes.extend(compare_crossplane(&old, &new));
             Ok(Diff::new(compare_dependencies(&old, &new), changes, differs || is_rebuilt))
         }
-        _ => Err(Error::Unlike),
+        _ => Err(Error::LockAndPackage),
     }
 }
 

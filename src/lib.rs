@@ -121,6 +121,7 @@ mod json;
 pub mod lint;
 pub mod mirror;
 pub mod oci;
+pub mod ops;
 pub mod package;
 pub mod project;
 mod report;

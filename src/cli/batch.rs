@@ -1,14 +1,8 @@
 use std::path::PathBuf;
 
-use serde_json::json;
-
-use super::{Context, Error, Result, Usage, build, key_value, progress};
-use crate::diagnostic::counted;
-use crate::oci::copy::{Job, Options, Plan};
-use crate::oci::{Location, Reference};
+use super::{Context, Result, key_value};
+use crate::ops::{self, BatchOptions};
 use crate::package::batch::Family;
-use crate::package::{self, Built};
-use crate::{Diagnostic, Failure};
 
 /// Build and push a provider family, one package for each service
 #[derive(clap::Args)]
@@ -106,65 +100,20 @@ impl Args {
     }
 
     pub async fn run(self, context: &Context) -> Result {
-        if !self.family_package_url_format.contains("%s") {
-            return Err(Usage("`--family-package-url-format` needs a `%s` for each package's name".into()).into());
-        }
         if self.concurrency > 0 {
             let _ = rayon::ThreadPoolBuilder::new().num_threads(self.concurrency.min(256)).build_global();
         }
-        let spinner = progress::spinner(context.out, "Building");
         let family = self.family();
-        let (results, warnings) = family.build(&context.client, &self.smaller_providers).await?;
-        context.out.warn(&warnings);
-        let (mut packages, mut failure) = (Vec::new(), None::<Failure>);
-        for (service, result) in self.smaller_providers.iter().zip(results) {
-            match result {
-                Ok(built) => packages.push((service, built)),
-                Err(error) => {
-                    context.out.error(&error);
-                    failure = Some(error.failure());
-                }
-            }
-        }
-        // Half a family is worse than none.
-        if let Some(failure) = failure {
-            return Err(Error::Reported(failure));
-        }
-        context.out.status("Built", counted(packages.len(), "package"));
-        let suffix = self.provider_name_suffix_for_push.as_deref().filter(|suffix| !suffix.is_empty());
-        let (mut jobs, mut rows) = (Vec::new(), Vec::new());
-        for (service, built) in &packages {
-            context.out.warn(&built.warnings);
-            self.store(context, service, built).await?;
-            let location = self.family_package_url_format.replacen("%s", &family.package_name(service, suffix), 1);
-            if !self.build_only {
-                let (to, tag) = context.client.sink(&location.parse::<Location>()?, &built.image)?;
-                jobs.push(Job { from: built.image.clone(), to, tag });
-            }
-            rows.push((
-                json!({"service": service, "location": location, "digest": built.digest}),
-                format!("{location}@{}", built.digest),
-            ));
-        }
-        drop(spinner);
-        let bar = progress::bar(context.out, "Pushed");
-        let plan = Plan::new(jobs, Options { force: self.force, skip_attachments: true, ..Options::default() }).await?;
-        plan.execute(bar).await?;
-        let (values, lines): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-        context.out.answer(&values, lines)
-    }
-
-    async fn store(&self, context: &Context, service: &str, built: &Built) -> Result {
-        if self.store_packages.iter().any(|stored| stored == service) {
-            let name = format!(
-                "{}-{service}-{}.xpkg",
-                self.provider_name,
-                Reference::split(&self.family_package_url_format).1.unwrap_or("latest")
-            );
-            for (platform, (_, image)) in self.platform.iter().zip(package::split_platforms(&built.image).await?) {
-                build::write_file(context, &image, &self.output_dir.join(platform).join(&name)).await?;
-            }
-        }
-        Ok(())
+        let options = BatchOptions {
+            services: self.smaller_providers,
+            location_format: self.family_package_url_format,
+            name_suffix: self.provider_name_suffix_for_push.filter(|suffix| !suffix.is_empty()),
+            stored_services: self.store_packages,
+            output_directory: self.output_dir,
+            build_only: self.build_only,
+            force: self.force,
+        };
+        let packages = ops::batch(&context.session(), &family, &options).await?;
+        context.out.answer(&packages, packages.iter().map(|package| format!("{}@{}", package.location, package.digest)))
     }
 }

@@ -1,15 +1,12 @@
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::output::table;
-use super::{Context, Result, progress};
-use crate::diagnostic::{Excerpt, counted};
-use crate::files;
-use crate::oci::copy::{self, Job};
-use crate::oci::{Image, Location, Platform};
-use crate::package::{self, Contents, Runtime, RuntimeSource, Tree};
+use super::{Context, Result};
+use crate::diagnostic::Excerpt;
+use crate::ops::{self, BuildOptions};
+use crate::package::{Contents, RuntimeSource, Tree};
 
 /// Build a package from a source tree, and print its digest
 #[derive(clap::Args)]
@@ -47,65 +44,19 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let _spinner = progress::spinner(context.out, "Building");
         let tree = Tree { ignore: self.ignore, ..Tree::new(&self.package_root) }.with_examples(self.examples_root);
-        let contents = tree.read()?;
         if self.list {
-            return list(context, &contents);
+            return print_contents(context, &ops::list_contents(&context.session(), &tree)?);
         }
-        let summary = format!(
-            "{}, {}",
-            counted(contents.objects.len() - 1, "object"),
-            counted(contents.examples.as_ref().map_or(0, Vec::len), "example")
-        );
-        let sources: Vec<_> = self
-            .embed_runtime_image
-            .into_iter()
-            .chain(self.embed_runtime_image_tarball.into_iter().map(RuntimeSource::Tarball))
-            .collect();
-        let runtime = Runtime::load(&context.client, &sources).await?;
-        let built = contents.build(&runtime)?;
-        context.out.warn(&built.warnings);
-
-        let path = self.package_file.unwrap_or_else(|| files::join(&self.package_root, built.default_file_name()));
-        let mut outputs = vec![(path.clone(), built.image.clone())];
-        if self.split_platforms {
-            let name = |platform: Platform| {
-                format!(
-                    "{}-{}.xpkg",
-                    path.file_stem().unwrap_or_default().display(),
-                    platform.to_string().replace(['/', '\\'], "_")
-                )
-            };
-            outputs = package::split_platforms(&built.image)
-                .await?
-                .into_iter()
-                .map(|(platform, image)| (path.with_file_name(name(platform)), image))
-                .collect();
-        }
-        for (path, image) in &outputs {
-            write_file(context, image, path).await?;
-            context.out.status(
-                "Built",
-                format!("{} ({} {}: {summary})", path.display(), built.meta.kind, Excerpt(&built.meta.name)),
-            );
-        }
-        let files: Vec<_> = outputs.iter().map(|(path, _)| path.to_string_lossy()).collect();
-        context.out.answer(
-            &json!({"kind": built.meta.kind, "name": built.meta.name, "digest": built.digest, "files": files}),
-            [built.digest],
-        )
+        let mut runtime = self.embed_runtime_image;
+        runtime.extend(self.embed_runtime_image_tarball.into_iter().map(RuntimeSource::Tarball));
+        let options = BuildOptions { output: self.package_file, runtime, split_platforms: self.split_platforms };
+        let built = ops::build(&context.session(), &tree, &options).await?;
+        context.out.answer(&built, [built.digest])
     }
 }
 
-pub async fn write_file(context: &Context, image: &Image, path: &Path) -> Result {
-    let (to, tag) = context.client.sink(&Location::File(path.into()), image)?;
-    copy::copy(Job { from: image.clone(), to, tag }, copy::Options::default(), Arc::new(())).await?;
-    Ok(())
-}
-
-fn list(context: &Context, contents: &Contents) -> Result {
-    context.out.warn(&contents.warnings);
+fn print_contents(context: &Context, contents: &Contents) -> Result {
     let objects = contents
         .objects
         .iter()

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use indicatif::DecimalBytes;
 use serde_json::json;
 
-use super::{Context, Result, Usage};
-use crate::diagnostic::counted;
+use super::{Context, Result};
+use crate::diagnostic::{byte_size, counted};
+use crate::ops;
 
 /// Manage the cache of package metadata
 #[derive(clap::Args)]
@@ -35,19 +35,16 @@ enum Action {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result {
-        let cache = context.cache.as_ref().ok_or_else(|| {
-            Usage("there is no cache, because there is no home directory".into())
-                .with_hint("name one with `--cache-dir`")
-        })?;
-        let freed = match self.action {
+        let unused_for = match self.action {
             Action::Dir => {
-                let directory = cache.directory().to_string_lossy();
+                let directory = context.client.cache().ok_or(ops::Error::NoCache)?.directory().to_string_lossy();
                 return context.out.answer(&json!({"directory": directory}), [&directory]);
             }
-            Action::Prune { older_than } => cache.prune(older_than)?,
-            Action::Clean => cache.prune(Duration::ZERO)?,
+            Action::Prune { older_than } => older_than,
+            Action::Clean => Duration::ZERO,
         };
-        context.out.status("Removed", format!("{} ({})", counted(freed.files, "file"), DecimalBytes(freed.bytes)));
+        let freed = ops::prune_cache(&context.session(), unused_for)?;
+        context.out.status("Removed", format!("{} ({})", counted(freed.files, "file"), byte_size(freed.bytes)));
         context.out.answer(&freed, None::<String>)
     }
 }

@@ -1,6 +1,6 @@
 //! The flags that commands share, and what is made of them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +8,8 @@ use clap::builder::BoolishValueParser;
 use etcetera::BaseStrategy;
 
 use super::output::Output;
-use super::{Result, progress};
-use crate::diagnostic::counted;
-use crate::oci::{Cache, Client, Host, Image, Location, MirrorRule, Reference, Settings, Transport};
-use crate::package;
-use crate::project::{Lock, Locked, PLATFORM_FILES, Project};
-use crate::resolve::{self, Audit};
-use crate::sign::{Policy, Verdict};
+use crate::oci::{Cache, Client, Host, MirrorRule, Settings, Transport};
+use crate::ops::Session;
 use crate::version::Target;
 
 #[derive(clap::Args)]
@@ -77,44 +72,30 @@ pub struct GlobalArgs {
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {
-    /// The root file, or its directory
-    #[arg(short = 'f', long = "file", value_name = "PATH", default_value = ".")]
-    pub path: PathBuf,
+    /// The root file, or its directory [default: .]
+    #[arg(short = 'f', long = "file", value_name = "PATH")]
+    path: Option<PathBuf>,
     /// The Crossplane version to choose packages for, in place of the root file's
     #[arg(long, env = "XPKG_CROSSPLANE_VERSION", value_name = "VERSION")]
-    pub crossplane_version: Option<Target>,
+    crossplane_version: Option<Target>,
 }
 
 impl ProjectArgs {
-    pub fn load(&self) -> Result<Project> {
-        Ok(Project::load(&self.path, self.crossplane_version.as_ref())?)
-    }
-
-    /// For commands that need no project, but heed the mirrors and trust of an `xpkg.yaml` that is there.
-    pub fn load_if_present(&self) -> Result<Option<Project>> {
-        let is_present = self.path != Path::new(".") || PLATFORM_FILES.iter().any(|name| Path::new(name).exists());
-        is_present.then(|| self.load()).transpose()
-    }
-
-    /// A client that reads through the mirrors of an `xpkg.yaml` that is there.
-    pub fn client(&self, context: &Context) -> Result<Client> {
-        Ok(self.load_if_present()?.unwrap_or_default().through_mirrors(&context.client))
-    }
-
-    /// Opens a package. No mirror applies to a local one, so a faulty `xpkg.yaml` does not stop that.
-    pub async fn open(&self, context: &Context, location: &Location) -> Result<Image> {
-        let is_remote = matches!(location, Location::Registry(_));
-        let client = if is_remote { self.client(context)? } else { context.client.clone() };
-        Ok(package::open(&client, location).await?)
+    pub fn session(self, context: &Context) -> Session {
+        let mut session = context.session();
+        if let Some(path) = self.path {
+            session = session.with_project(path);
+        }
+        if let Some(target) = self.crossplane_version {
+            session = session.with_target(target);
+        }
+        session
     }
 }
 
 pub struct Context {
     pub out: Output,
-    /// Reads through `--mirror`, but knows nothing of a project's mirrors.
     pub client: Client,
-    /// `None` for a user with no home.
-    pub cache: Option<Cache>,
 }
 
 impl Context {
@@ -129,65 +110,13 @@ impl Context {
             plain_http: args.plain_http,
             stall_timeout: args.stall_timeout.min(Duration::from_hours(24)),
         };
-        let client = Client::new(Settings {
-            offline: args.offline,
-            cache: cache.clone(),
-            transport,
-            reporter: Some(Arc::new(out)),
-        })
-        .with_mirrors(args.mirror);
-        Self { out, client, cache }
+        let client = Client::new(Settings { offline: args.offline, cache, transport, reporter: Some(Arc::new(out)) })
+            .with_mirrors(args.mirror);
+        Self { out, client }
     }
 
-    /// For commands that only explain: the fresh lock, or if there is no lock, a solution in memory.
-    pub async fn lock_or_solve(&self, project: &Project) -> Result<Lock> {
-        match project.read_lock() {
-            Ok(Some(lock)) => Ok(project.check_fresh(&lock).map(|()| lock)?),
-            Ok(None) | Err(crate::project::Error::LockTaken { .. }) => {
-                self.solve(project, None, &resolve::Options::default()).await
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Solves through the project's mirrors, and writes nothing.
-    pub async fn solve(&self, project: &Project, previous: Option<&Lock>, options: &resolve::Options) -> Result<Lock> {
-        let _spinner = progress::spinner(self.out, "Solving");
-        let solution = resolve::resolve(&project.through_mirrors(&self.client), project, previous, options).await?;
-        self.out.warn(&solution.warnings);
-        Ok(solution.lock)
-    }
-
-    /// Compares a lock with its packages and enforces the trust policy, before anything is done with it.
-    pub async fn vet(&self, client: &Client, project: &Project, lock: &Lock) -> Result<(Audit, Vec<Verdict>)> {
-        tokio::try_join!(self.audit(client, project, lock), self.enforce_trust(client, &project.trust, lock))
-    }
-
-    /// Compares a lock with its packages.
-    pub async fn audit(&self, client: &Client, project: &Project, lock: &Lock) -> Result<Audit> {
-        let _spinner = progress::spinner(self.out, "Checking the lock");
-        let audit = resolve::audit(client, project, lock).await?;
-        self.out.warn(&audit.warnings);
-        Ok(audit)
-    }
-
-    /// One verdict for each locked package, or none if there is no policy.
-    pub async fn enforce_trust(&self, client: &Client, policy: &Policy, lock: &Lock) -> Result<Vec<Verdict>> {
-        self.enforce_trust_on(client, policy, lock.packages().iter().map(Locked::reference)).await
-    }
-
-    /// As [`Self::enforce_trust`], for packages that are in no lock.
-    pub async fn enforce_trust_on(
-        &self,
-        client: &Client,
-        policy: &Policy,
-        packages: impl Iterator<Item = Reference>,
-    ) -> Result<Vec<Verdict>> {
-        let _spinner = (!policy.rules.is_empty()).then(|| progress::spinner(self.out, "Verifying"));
-        let verdicts = policy.enforce(client, packages).await?;
-        if !verdicts.is_empty() {
-            self.out.status("Trusted", counted(verdicts.len(), "package"));
-        }
-        Ok(verdicts)
+    /// A session for a command that takes no `-f`.
+    pub fn session(&self) -> Session {
+        Session::new(self.client.clone())
     }
 }

@@ -1,6 +1,6 @@
-use super::{Context, ProjectArgs, Result, progress};
-use crate::oci::copy::{self, Job, Options, Outcome};
-use crate::oci::{self, Image, Location, Sink};
+use super::{Context, ProjectArgs, Result};
+use crate::oci::Location;
+use crate::ops::{self, CopyOptions};
 
 /// Fetch one package, with all its platforms and signatures
 #[derive(clap::Args)]
@@ -40,43 +40,16 @@ pub struct CopyArgs {
 
 impl PullArgs {
     pub async fn run(self, context: &Context) -> Result {
-        let image = self.project.open(context, &self.from).await?;
-        let version = image.tag.as_ref().map_or_else(
-            || image.identifier.digest().map(|digest| digest.hex()[..12].into()).unwrap_or_default(),
-            ToString::to_string,
-        );
-        let to = self.output.unwrap_or_else(|| {
-            Location::File(format!("{}-{version}.xpkg", image.repo.upstream_name().base_name()).into())
-        });
-        let (_, outcome) = transfer(context, image, &to, self.force, "Pulled").await?;
+        let options = CopyOptions { force: self.force };
+        let outcome = ops::pull(&self.project.session(context), &self.from, self.output.as_ref(), &options).await?;
         context.out.answer(&outcome, [&outcome.target])
     }
 }
 
 impl CopyArgs {
     pub async fn run(self, context: &Context) -> Result {
-        let image = self.project.open(context, &self.from).await?;
-        let (_, outcome) = transfer(context, image, &self.to, self.force, "Copied").await?;
+        let options = CopyOptions { force: self.force };
+        let outcome = ops::copy(&self.project.session(context), &self.from, &self.to, &options).await?;
         context.out.answer(&outcome, [&outcome.target])
     }
-}
-
-/// Copies one image. A digest in `to` is a promise about it, which must hold.
-pub async fn transfer(
-    context: &Context,
-    mut image: Image,
-    to: &Location,
-    force: bool,
-    verb: &'static str,
-) -> Result<(Sink, Outcome)> {
-    if let Some(promised) = to.reference().and_then(|reference| reference.identifier().digest()) {
-        let actual = image.manifest().await?.digest();
-        if actual != promised {
-            return Err(oci::Error::WrongDigest { reference: to.to_string(), actual }.into());
-        }
-        image.identifier = actual.into();
-    }
-    let (sink, tag) = context.client.sink(to, &image)?;
-    let job = Job { from: image, to: sink.clone(), tag };
-    Ok((sink, copy::copy(job, Options { force, ..Options::default() }, progress::bar(context.out, verb)).await?))
 }

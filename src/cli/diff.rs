@@ -1,6 +1,6 @@
-use super::{Context, Error, ProjectArgs, Result, progress};
-use crate::Failure;
-use crate::diff::{self, Bump, Diff, Side};
+use super::{Context, ProjectArgs, Result, verdict};
+use crate::diff::{Bump, Diff};
+use crate::ops;
 use crate::schema::Impact;
 
 /// Classify the changes between two packages or two lockfiles
@@ -37,19 +37,13 @@ enum Format {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let _spinner = progress::spinner(context.out, "Comparing");
-        let project = self.project.load_if_present()?;
-        let client =
-            &project.map_or_else(|| context.client.clone(), |project| project.through_mirrors(&context.client));
-        let (old, new) =
-            tokio::try_join!(Side::read(client, &self.old, &self.ignore), Side::read(client, &self.new, &self.ignore))?;
-        let diff = diff::diff(client, old, new).await?;
+        let diff = ops::diff(&self.project.session(context), &self.old, &self.new, &self.ignore).await?;
         let lines = match self.format {
             Format::Text => text(&diff),
             Format::Markdown => markdown(&diff),
         };
         context.out.answer(&diff, lines)?;
-        if diff.bump == Bump::Major { Err(Error::Reported(Failure::Refused)) } else { Ok(()) }
+        verdict(!diff.is_breaking())
     }
 }
 

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, ProjectArgs, Result, Usage, progress, push};
-use crate::files;
+use super::{CliError, Context, ProjectArgs, Result};
 use crate::oci::Location;
-use crate::package::{self, Package};
+use crate::ops::{self, PackageSource};
 
 /// Write a package's package.yaml, gzipped, as Crossplane's cache holds it
 #[derive(clap::Args)]
@@ -30,18 +29,15 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let _spinner = progress::spinner(context.out, "Extracting");
-        let saved = self.location.as_deref().filter(|_| self.from_daemon).map(package::docker_save).transpose()?;
-        let location = match (self.location, &saved) {
-            (_, Some(saved)) => Location::File(saved.path().into()),
-            (Some(path), _) if self.from_xpkg => Location::File(path.into()),
-            (Some(location), _) => location.parse()?,
-            (None, _) if self.from_xpkg => Location::File(push::only_package_file("name one after `--from-xpkg`")?),
-            (None, _) => return Err(Usage("name a package, or pass `--from-xpkg`".into()).into()),
+        let source = match self.location {
+            Some(name) if self.from_daemon => PackageSource::Docker(name),
+            Some(path) if self.from_xpkg => PackageSource::Location(Location::File(path.into())),
+            Some(location) => PackageSource::Location(location.parse()?),
+            None if self.from_xpkg => PackageSource::OnlyFile,
+            None => return Err(CliError::NothingToExtract.into()),
         };
-        let stream = Package::open(&self.project.open(context, &location).await?).await?.gzipped_stream().await?;
         let path = self.output.with_extension("gz");
-        files::write_derived(&path, &stream)?;
+        ops::extract(&self.project.session(context), &source, &path).await?;
         context.out.answer(&json!({"file": path.to_string_lossy()}), [path.display()])
     }
 }

@@ -1,12 +1,9 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::{Context, Result, progress};
-use crate::crds::{Extensions, Naming};
+use super::{Context, ProjectArgs, Result};
 use crate::diagnostic::counted;
-use crate::lint;
 use crate::oci::Reference;
-use crate::version::Target;
+use crate::ops::{self, CrdOptions};
 
 /// Write out the CRDs of packages and XRDs, or JSON Schemas for an editor
 #[derive(clap::Args)]
@@ -34,9 +31,8 @@ pub struct Args {
     /// Also write Crossplane's own CRDs, from this image of it
     #[arg(long, value_name = "REF")]
     crossplane_image: Option<Reference>,
-    /// The Crossplane version to choose packages for
-    #[arg(long, env = "XPKG_CROSSPLANE_VERSION", value_name = "VERSION")]
-    crossplane_version: Option<Target>,
+    #[command(flatten)]
+    project: ProjectArgs,
     /// Empty the cache first
     #[arg(long)]
     clean_cache: bool,
@@ -50,23 +46,21 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let sources = lint::read_manifests(&self.sources)?;
-        let _spinner = progress::spinner(context.out, "Gathering");
-        if let Some(cache) = context.cache.as_ref().filter(|_| self.clean_cache) {
-            cache.prune(Duration::ZERO)?;
-        }
-        let client = &if self.no_cache { context.client.without_cache() } else { context.client.clone() };
-        let mut extensions = Extensions::gather(client, sources, self.crossplane_version, !self.update_cache).await?;
-        context.out.warn(&extensions.warnings);
-        if let Some(image) = &self.crossplane_image {
-            extensions.add_crossplane(client, image).await?;
-        }
-        let naming = Naming { is_flat: self.flat, is_json_schema: self.json_schema };
-        let written: Vec<_> =
-            extensions.write(&self.output_dir, naming)?.iter().map(|path| path.display().to_string()).collect();
+        let options = CrdOptions {
+            sources: self.sources,
+            output_directory: self.output_dir,
+            flat: self.flat,
+            json_schema: self.json_schema,
+            crossplane_image: self.crossplane_image,
+            ignore_lock: self.update_cache,
+            clean_cache: self.clean_cache,
+            skip_cache: self.no_cache,
+        };
+        let written = ops::get_crds(&self.project.session(context), &options).await?;
+        let written: Vec<_> = written.iter().map(|path| path.display().to_string()).collect();
         context.out.answer(&written, &written)?;
-        let noun = if self.json_schema { "JSON Schema" } else { "CRD" };
-        context.out.status("Wrote", format!("{} to `{}`", counted(written.len(), noun), self.output_dir.display()));
+        let files = counted(written.len(), if options.json_schema { "JSON Schema" } else { "CRD" });
+        context.out.status("Wrote", format!("{files} to `{}`", options.output_directory.display()));
         Ok(())
     }
 }

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Context, Result, Usage};
+use super::{CliError, Context, Result};
 use crate::files::AtPath;
-use crate::package::init;
+use crate::ops;
 
 /// Start a package or a platform from a template
 #[derive(clap::Args)]
@@ -34,13 +34,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result {
-        let started = init::start(
-            &self.name,
-            &self.template,
-            self.ref_name.as_deref(),
-            &self.directory,
-            context.client.is_offline(),
-        )?;
+        let started =
+            ops::init(&context.session(), &self.name, &self.template, self.ref_name.as_deref(), &self.directory)?;
         context.out.status("Created", format!("{} in `{}`", self.name, self.directory.display()));
         context
             .out
@@ -74,13 +69,14 @@ impl Args {
         let mut command = Command::new(if cfg!(windows) { Path::new("bash") } else { &program });
         command.args(cfg!(windows).then_some(&program)).arg(&self.name).arg(&directory).current_dir(&directory);
         let status = command.stdout(std::io::stderr()).status().at("run", script)?;
-        if status.success() { Ok(()) } else { Err(Usage(format!("`{shown}` ended with {status}")).into()) }
+        if status.success() { Ok(()) } else { Err(CliError::ScriptFailed { script: script.into(), status }.into()) }
     }
 }
 
 fn confirm(context: &Context, question: &str) -> bool {
-    std::io::stdin().is_terminal() && !context.out.is_quiet && {
-        context.out.hint(question);
-        std::io::stdin().lines().next().is_some_and(|line| line.is_ok_and(|line| line.trim().eq_ignore_ascii_case("y")))
+    if !std::io::stdin().is_terminal() || context.out.is_quiet {
+        return false;
     }
+    context.out.hint(question);
+    std::io::stdin().lines().next().is_some_and(|line| line.is_ok_and(|line| line.trim().eq_ignore_ascii_case("y")))
 }

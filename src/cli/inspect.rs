@@ -1,12 +1,10 @@
 use serde_json::json;
 
 use super::output::table;
-use super::{Context, Error, ProjectArgs, Result, progress};
+use super::{Context, ProjectArgs, Result};
 use crate::diagnostic::{Excerpt, joined};
 use crate::oci::Location;
-use crate::package::{self, Package};
-use crate::schema::Inventory;
-use crate::{Warning, sign};
+use crate::ops::{self, Inspection};
 
 /// Show a package's metadata, dependencies, platforms, APIs and signatures
 #[derive(clap::Args)]
@@ -22,23 +20,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let _spinner = progress::spinner(context.out, "Reading");
-        let image = self.project.open(context, &self.location).await?;
-        let package = Package::open(&image).await?;
-        let reading = async {
-            Ok::<_, Error>((
-                package.meta().await?,
-                Inventory::new(package.stream().await?)?,
-                package::split_platforms(&image).await?,
-            ))
-        };
-        let ((meta, inventory, platforms), signatures) =
-            tokio::try_join!(reading, async { Ok(sign::list(&image.repo, package.digest()).await?) })?;
-        let platforms: Vec<_> = platforms.into_iter().map(|(platform, _)| platform.to_string()).collect();
-        let apis: Vec<_> = inventory.types().collect();
-        let requires =
-            meta.requires.inspect_err(|error| context.out.warn([&Warning::new(error.to_string())])).unwrap_or_default();
-
+        let Inspection { digest, meta, requires, platforms, apis, signatures } =
+            ops::inspect(&self.project.session(context), &self.location).await?;
+        let platforms: Vec<_> = platforms.iter().map(ToString::to_string).collect();
         let annotation = |key: &str| {
             let text = meta.annotations.get(&format!("meta.crossplane.io/{key}"));
             text.map(|text| joined(text.split_whitespace(), " "))
@@ -47,7 +31,7 @@ impl Args {
         let sections = [
             section("Kind", [meta.kind]),
             section("Name", [&meta.name]),
-            section("Digest", [package.digest()]),
+            section("Digest", [digest]),
             section("Description", annotation("description")),
             section("Maintainer", annotation("maintainer")),
             section("Source", annotation("source")),
@@ -63,7 +47,7 @@ impl Args {
         let answer = json!({
             "kind": meta.kind,
             "name": meta.name,
-            "digest": package.digest(),
+            "digest": digest,
             "annotations": meta.annotations,
             "family": meta.family,
             "crossplane": requires.crossplane,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Result};
-use crate::sign;
+use crate::ops;
 
 /// Make a key pair that cosign can use too
 #[derive(clap::Args)]
@@ -41,8 +41,8 @@ pub fn password(is_new: bool) -> io::Result<String> {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result {
-        let [private, public] = sign::generate_key_files(&self.output_key_prefix, || password(true))?
-            .map(|path| path.display().to_string());
+        let [private, public] =
+            ops::keygen(&self.output_key_prefix, || password(true))?.map(|path| path.display().to_string());
         context.out.answer(&json!({"privateKey": private, "publicKey": public}), [&private, &public])?;
         context.out.hint(format!("`{private}` signs, so keep it out of git; share `{public}`, which verifies"));
         Ok(())

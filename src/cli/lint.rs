@@ -1,13 +1,11 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::{Context, Error, ProjectArgs, Result, progress};
+use super::{Context, ProjectArgs, Result, verdict};
 use crate::diagnostic::{Excerpt, counted};
-use crate::lint::{self, Closure, Code, Finding, Report, Severity, Subject};
-use crate::package::Tree;
-use crate::project::{self, Project};
-use crate::{Failure, Warning, files};
+use crate::lint::{Code, Finding, Report, Severity};
+use crate::ops::{self, LintOptions};
 
 /// Check a package or a project against the schemas of its whole graph
 #[derive(clap::Args)]
@@ -57,22 +55,14 @@ enum Format {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let mut subject = self.subject()?;
-        subject.add_manifests(lint::read_manifests(&self.files)?)?;
-        let _spinner = progress::spinner(context.out, "Checking");
-        let project = subject.project();
-        let beside = project::META_FILES.map(|name| files::join(project.directory(), name));
-        let hidden = beside.iter().find(|path| path.exists() && !beside.contains(&project.path));
-        if let Some(package) = hidden.filter(|_| self.project.path.is_dir()) {
-            let warning = Warning::new(format!("this checks {}, and not the package beside it", project.label()));
-            context.out.warn([&warning.with_hint(format!("`xpkg lint -f {}` checks that", package.display()))]);
-        }
-        let mut closure = None;
-        if !self.no_dependencies && !project.roots.is_empty() {
-            let lock = context.lock_or_solve(project).await?;
-            closure = Some(Closure::read(&project.through_mirrors(&context.client), &lock).await?);
-        }
-        let report = lint::lint(&subject, closure.as_ref(), &self.allow)?;
+        let options = LintOptions {
+            files: self.files,
+            examples: self.examples_root,
+            ignore: self.ignore,
+            allow: self.allow,
+            skip_dependencies: self.no_dependencies,
+        };
+        let report = ops::lint(&self.project.session(context), &options).await?;
 
         let mut shown = Vec::new();
         for finding in report.findings.iter().filter(|_| !context.out.is_json) {
@@ -88,21 +78,7 @@ impl Args {
         if !report.not_checked.is_empty() && !self.show_unchecked && !context.out.is_json {
             context.out.hint("`--show-unchecked` lists what was not checked");
         }
-        let fails = report.count(Severity::Error) > 0 || (self.deny_warnings && !report.findings.is_empty());
-        if fails { Err(Error::Reported(Failure::Refused)) } else { Ok(()) }
-    }
-
-    fn subject(&self) -> Result<Subject> {
-        let ProjectArgs { path, crossplane_version } = &self.project;
-        let project = match Project::load(path, crossplane_version.as_ref()) {
-            Err(project::Error::NoRootFile(_)) if !self.files.is_empty() && path == Path::new(".") => {
-                return Ok(Subject::without_files(Project::of_roots(Vec::new(), crossplane_version.clone())));
-            }
-            loaded => loaded?,
-        };
-        let tree = Tree { ignore: self.ignore.clone(), ..Tree::new(project.directory()) }
-            .with_examples(self.examples_root.clone());
-        Ok(Subject::of_project(project, &tree)?)
+        verdict(if self.deny_warnings { report.findings.is_empty() } else { report.passes() })
     }
 }
 

@@ -1,8 +1,7 @@
 use super::{Context, ProjectArgs, Result};
-use crate::Warning;
 use crate::diagnostic::counted;
-use crate::project::{self, Lock, Project, Resolution};
-use crate::resolve::{Options, Upgrade};
+use crate::ops::{self, LockOptions, LockOutcome, Upgrade};
+use crate::project::Resolution;
 
 /// Solve the dependency graph and write xpkg.lock
 #[derive(clap::Args)]
@@ -18,9 +17,9 @@ pub struct Args {
     /// Move these packages, and only what must move for them; or with none, everything
     #[arg(short = 'U', long, value_name = "PACKAGE", num_args = 0..)]
     upgrade: Option<Vec<String>>,
-    /// Which versions to try first
-    #[arg(long, value_enum, default_value_t)]
-    resolution: Resolution,
+    /// Which versions to try first [default: highest, or with no --upgrade what the lock has]
+    #[arg(long, value_enum)]
+    resolution: Option<ResolutionArg>,
     /// Show what would move, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -28,54 +27,46 @@ pub struct Args {
     project: ProjectArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ResolutionArg {
+    /// The newest
+    Highest,
+    /// The oldest, which tests lower bounds
+    Lowest,
+    /// The oldest of each root, and the newest of everything else
+    LowestDirect,
+}
+
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let project = self.project.load()?;
+        let session = self.project.session(context);
         if self.check {
-            let lock = project.fresh_lock()?;
-            return conclude(context, "Fresh", &project, &lock);
+            return print(context, "Fresh", &ops::check_lock(&session)?);
         }
-        let previous = project.read_lock()?;
-        let upgrade = match (self.upgrade, &previous) {
-            (Some(names), Some(lock)) if !names.is_empty() => Upgrade::Packages(
-                names.iter().map(|name| lock.pick(name).cloned()).collect::<std::result::Result<_, _>>()?,
-            ),
-            (Some(_), _) => Upgrade::Everything,
-            (None, _) => Upgrade::Nothing,
+        let upgrade = match self.upgrade {
+            None => Upgrade::Nothing,
+            Some(names) if names.is_empty() => Upgrade::Everything,
+            Some(names) => Upgrade::Packages(names),
         };
-        let lock =
-            solve(context, &project, previous.as_ref(), &Options { upgrade, resolution: self.resolution }).await?;
-        report_changes(context, previous.as_ref(), &lock);
-        if !self.dry_run {
-            return save(context, &project, &lock);
-        }
-        conclude(context, if previous.as_ref() == Some(&lock) { "Unchanged" } else { "Would lock" }, &project, &lock)
-    }
-}
-
-/// Solves, and enforces the trust policy on the result.
-pub async fn solve(context: &Context, project: &Project, previous: Option<&Lock>, options: &Options) -> Result<Lock> {
-    let lock = context.solve(project, previous, options).await?;
-    context.enforce_trust(&project.through_mirrors(&context.client), &project.trust, &lock).await?;
-    Ok(lock)
-}
-
-pub fn report_changes(context: &Context, previous: Option<&Lock>, lock: &Lock) {
-    for change in project::changes(previous, lock) {
-        match change.from.zip(change.to) {
-            Some((from, to)) if from.version == to.version => context.out.warn([&Warning::new(change.to_string())]),
-            _ => context.out.status(change.verb(), &change),
+        let resolution = self.resolution.map(|resolution| match resolution {
+            ResolutionArg::Highest => Resolution::Highest,
+            ResolutionArg::Lowest => Resolution::Lowest,
+            ResolutionArg::LowestDirect => Resolution::LowestDirect,
+        });
+        let outcome = ops::lock(&session, &LockOptions { upgrade, resolution, dry_run: self.dry_run }).await?;
+        if self.dry_run && outcome.is_changed {
+            print(context, "Would lock", &outcome)
+        } else {
+            print_saved(context, &outcome)
         }
     }
 }
 
-pub fn save(context: &Context, project: &Project, lock: &Lock) -> Result {
-    let verb = if lock.write(&project.lock_path())? { "Locked" } else { "Unchanged" };
-    conclude(context, verb, project, lock)
+pub fn print_saved(context: &Context, outcome: &LockOutcome) -> Result {
+    print(context, if outcome.is_changed { "Locked" } else { "Unchanged" }, outcome)
 }
 
-fn conclude(context: &Context, verb: &str, project: &Project, lock: &Lock) -> Result {
-    let size = counted(lock.packages().len(), "package");
-    context.out.status(verb, format!("{} ({size})", project.lock_path().display()));
+fn print(context: &Context, verb: &str, LockOutcome { path, lock, .. }: &LockOutcome) -> Result {
+    context.out.status(verb, format!("{} ({})", path.display(), counted(lock.packages().len(), "package")));
     context.out.answer(lock, None::<String>)
 }

@@ -2,8 +2,9 @@ use std::io::{self, IsTerminal};
 
 use serde_json::json;
 
-use super::{Context, Result, Usage};
+use super::{CliError, Context, Result};
 use crate::oci::{Host, Login};
+use crate::ops;
 
 /// Store a login for a registry, where Docker keeps them
 #[derive(clap::Args)]
@@ -43,15 +44,12 @@ impl LoginArgs {
             None if io::stdin().is_terminal() => rpassword::prompt_password("Password: "),
             None => Ok(String::new()),
         };
-        let login = match password.map_err(|error| Usage(format!("cannot read the password: {error}")))? {
-            password if password.is_empty() => {
-                return Err(Usage("there is no password".into()).with_hint("pipe one in with `--password-stdin`"));
-            }
+        let login = match password.map_err(CliError::UnreadablePassword)? {
+            password if password.is_empty() => return Err(CliError::NoPassword.into()),
             token if self.username == "<token>" => Login::IdentityToken(token),
             password => Login::Password { username: self.username, password },
         };
-        context.client.check_login(&self.host, login.clone()).await?;
-        let store = login.save(&self.host)?;
+        let store = ops::login(&context.session(), &self.host, login).await?;
         context.out.status("Logged in", format!("to {}; the login is kept in {store}", self.host));
         context.out.answer(&json!({"host": self.host.as_str(), "store": store}), None::<String>)
     }
@@ -59,7 +57,7 @@ impl LoginArgs {
 
 impl LogoutArgs {
     pub fn run(self, context: &Context) -> Result {
-        let was_stored = Login::forget(&self.host)?;
+        let was_stored = ops::logout(&self.host)?;
         let (verb, which) = if was_stored { ("Removed", "the") } else { ("Unchanged", "there is no") };
         context.out.status(verb, format!("{which} login for {}", self.host));
         context.out.answer(&json!({"host": self.host.as_str(), "removed": was_stored}), None::<String>)

@@ -1,4 +1,4 @@
-//! The command line: one file for each command, which parses, calls the library and prints.
+//! The command line: one file for each command, which parses, makes one call to [`crate::ops`] and prints.
 
 mod add;
 mod batch;
@@ -30,7 +30,8 @@ mod tree;
 mod verify;
 mod versions;
 
-use std::process::ExitCode;
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
@@ -145,36 +146,40 @@ impl<D: Diagnostic> From<D> for Error {
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
-/// Arguments that parse but make no sense together.
+/// What only the command line can get wrong.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
+enum CliError {
+    #[error("the version is given twice")]
+    VersionTwice,
+    #[error("{reason}")]
+    BadVersion { reason: String },
+    #[error("give a key with `--key`, or ask for `--keyless`")]
+    NoIdentity,
+    #[error("name a package, or pass `--from-xpkg`")]
+    NothingToExtract,
+    #[error("there is no password")]
+    NoPassword,
+    #[error("cannot read the password: {0}")]
+    UnreadablePassword(#[source] std::io::Error),
+    #[error("`{}` ended with {status}", .script.display())]
+    ScriptFailed { script: PathBuf, status: ExitStatus },
+    #[error("cannot start threads: {0}")]
+    NoThreads(#[source] std::io::Error),
+}
 
-impl Diagnostic for Usage {
+impl Diagnostic for CliError {
     fn failure(&self) -> Failure {
         Failure::Input
     }
-}
-
-impl Usage {
-    fn with_hint(self, hint: &'static str) -> Error {
-        Hinted(self, hint).into()
-    }
-}
-
-/// A [`Usage`] error with its next step.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Hinted(Usage, &'static str);
-
-impl Diagnostic for Hinted {
-    fn failure(&self) -> Failure {
-        self.0.failure()
-    }
 
     fn hint(&self) -> Option<String> {
-        Some(self.1.into())
+        matches!(self, Self::NoPassword).then(|| "pipe one in with `--password-stdin`".into())
     }
+}
+
+/// Ends a command whose answer, which it has already printed, may be no.
+fn verdict(is_yes: bool) -> Result {
+    if is_yes { Ok(()) } else { Err(Error::Reported(Failure::Refused)) }
 }
 
 /// Reads `KEY=VALUE`.
@@ -206,7 +211,7 @@ pub fn main() -> ExitCode {
             runtime.shutdown_background();
             outcome
         }
-        Err(error) => Some(Err(Usage(format!("cannot start threads: {error}")).into())),
+        Err(error) => Some(Err(CliError::NoThreads(error).into())),
     };
     let failure = match outcome {
         None => unfinished::remove_and_exit(INTERRUPTED),

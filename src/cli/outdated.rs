@@ -1,6 +1,6 @@
 use super::output::table;
-use super::{Context, ProjectArgs, Result, progress};
-use crate::resolve;
+use super::{Context, ProjectArgs, Result};
+use crate::ops;
 
 /// Show the packages that have newer versions, and who holds them back
 #[derive(clap::Args)]
@@ -15,17 +15,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let project = self.project.load()?;
-        let lock = context.lock_or_solve(&project).await?;
-        let _spinner = progress::spinner(context.out, "Looking for newer versions");
-        let (outdated, warnings) =
-            resolve::outdated(&project.through_mirrors(&context.client), &project, &lock).await?;
-        context.out.warn(&warnings);
-        let heading = Some(["PACKAGE", "CURRENT", "ALLOWED", "LATEST", "HELD BY"].map(String::from))
-            .filter(|_| !outdated.is_empty());
-        if heading.is_none() {
+        let outdated = ops::outdated(&self.project.session(context)).await?;
+        if outdated.is_empty() {
             context.out.status("Current", "every package is at its latest version");
+            return context.out.answer(&outdated, None::<String>);
         }
+        let heading = ["PACKAGE", "CURRENT", "ALLOWED", "LATEST", "HELD BY"].map(String::from);
         let rows = outdated.iter().map(|row| {
             [
                 row.package.to_string(),
@@ -35,6 +30,6 @@ impl Args {
                 row.held_by.join("; "),
             ]
         });
-        context.out.answer(&outdated, table(heading.into_iter().chain(rows)))
+        context.out.answer(&outdated, table(std::iter::once(heading).chain(rows)))
     }
 }

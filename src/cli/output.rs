@@ -1,6 +1,6 @@
 //! The one owner of the terminal. Data goes to stdout, and narration to stderr.
 //!
-//! Any of it may quote a package or a registry, so all of it is made inert on the way out.
+//! Any of it may quote a package or a registry, so all of it is escaped on the way out.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -69,14 +69,6 @@ impl Output {
         }
     }
 
-    /// Warnings survive `--quiet`, since some of them report a moved tag.
-    pub fn warn<'a>(self, warnings: impl IntoIterator<Item = &'a Warning>) {
-        for warning in warnings {
-            narrate(AnsiColor::Yellow, "warning:", &warning.message);
-            warning.hint.iter().for_each(|hint| self.hint(hint));
-        }
-    }
-
     pub fn hint(self, hint: impl Display) {
         if !self.is_quiet {
             narrate(AnsiColor::Cyan, "hint:", &hint);
@@ -89,14 +81,22 @@ impl Output {
         let mut hinted = std::collections::HashSet::new();
         for error in if parts.is_empty() { vec![error] } else { parts } {
             narrate(AnsiColor::Red, "error:", &error);
-            error.hint().filter(|hint| hinted.insert(hint.clone())).iter().for_each(|hint| self.hint(hint));
+            if let Some(hint) = error.hint()
+                && hinted.insert(hint.clone())
+            {
+                self.hint(hint);
+            }
         }
     }
 }
 
 impl Reporter for Output {
+    /// Warnings survive `--quiet`, since some of them report a moved tag.
     fn warning(&self, warning: &Warning) {
-        self.warn([warning]);
+        narrate(AnsiColor::Yellow, "warning:", &warning.message);
+        if let Some(hint) = &warning.hint {
+            self.hint(hint);
+        }
     }
 
     fn status(&self, verb: &str, text: &dyn Display) {

@@ -1,15 +1,13 @@
 //! Shows that work is going on: spinners and bars on a terminal, and plain lines anywhere.
 
 use std::fmt::Display;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{DecimalBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::output::Output;
-use crate::Task;
-use crate::diagnostic::counted;
-use crate::oci::copy::{Outcome, Progress};
+use crate::{Task, escape};
 
 /// Draws on stderr, and only if that is a terminal.
 static SCREEN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -30,8 +28,7 @@ fn style(template: &str) -> ProgressStyle {
 }
 
 /// Says what is being done, and for how long, until it is dropped. Ask for no password meanwhile.
-#[must_use]
-pub fn spinner(out: Output, doing: &str) -> ProgressBar {
+fn spinner(out: Output, doing: &str) -> ProgressBar {
     if out.is_quiet || SCREEN.is_hidden() {
         return ProgressBar::hidden();
     }
@@ -62,7 +59,7 @@ impl Task for Indicator {
             self.out.status("Waiting", line);
         } else {
             self.bar.set_style(style("{spinner:>10} {wide_msg}"));
-            self.bar.set_message(crate::escape::escaped(&line).to_string());
+            self.bar.set_message(escape::escaped(&line).to_string());
         }
     }
 
@@ -76,42 +73,5 @@ impl Task for Indicator {
 
     fn advance(&self, bytes: u64) {
         self.bar.inc(bytes);
-    }
-}
-
-struct Transfer {
-    bar: ProgressBar,
-    out: Output,
-    verb: &'static str,
-}
-
-/// A spinner while a copy is planned, and then a bar. `verb` starts the line for each image that was sent.
-pub fn bar(out: Output, verb: &'static str) -> Arc<dyn Progress> {
-    Arc::new(Transfer { bar: spinner(out, "Comparing"), out, verb })
-}
-
-impl Progress for Transfer {
-    fn planned(&self, bytes: u64) {
-        if bytes > 0 {
-            self.bar.set_length(bytes);
-            self.bar.set_style(style("{bar:32} {decimal_bytes}/{decimal_total_bytes} at {decimal_bytes_per_sec}"));
-            self.bar.force_draw();
-        }
-    }
-
-    fn advanced(&self, bytes: u64) {
-        self.bar.inc(bytes);
-    }
-
-    fn finished(&self, outcome: &Outcome) {
-        let place = outcome.target.split_once("@sha256:").map_or(outcome.target.as_str(), |(place, _)| place);
-        if outcome.missing.is_empty() {
-            return self.out.status("Unchanged", place);
-        }
-        let attachments = match outcome.attachments {
-            0 => String::new(),
-            count => format!(", with {}", counted(count, "attachment")),
-        };
-        self.out.status(self.verb, format!("{place} ({}{attachments})", DecimalBytes(outcome.bytes)));
     }
 }

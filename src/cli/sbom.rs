@@ -2,8 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, ProjectArgs, Result};
 use crate::diagnostic::counted;
-use crate::files;
-use crate::project::sbom;
+use crate::ops;
 
 /// Describe the locked graph as CycloneDX
 #[derive(clap::Args)]
@@ -19,13 +18,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let project = self.project.load()?;
-        let lock = project.fresh_lock()?;
-        let audit = context.audit(&project.through_mirrors(&context.client), &project, &lock).await?;
-        let document = sbom::cyclonedx(&project, &lock, &audit.metas);
-        let Some(path) = self.output else { return context.out.json(&document) };
-        files::write_derived(&path, format!("{document:#}\n").as_bytes())?;
-        context.out.status("Wrote", format!("{} ({})", path.display(), counted(lock.packages().len(), "package")));
+        let sbom = ops::sbom(&self.project.session(context), self.output.as_deref()).await?;
+        let Some(path) = self.output else { return context.out.json(&sbom.document) };
+        context.out.status("Wrote", format!("{} ({})", path.display(), counted(sbom.packages, "package")));
         Ok(())
     }
 }

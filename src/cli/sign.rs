@@ -1,11 +1,11 @@
-use futures::FutureExt;
-use serde_json::json;
+use std::sync::Arc;
+
 use url::Url;
 
-use super::{Context, Result, Usage, keygen, progress};
-use crate::diagnostic::joined;
-use crate::oci::{Digest, Location, Sink};
-use crate::sign::{self, DEFAULT_FULCIO, DEFAULT_REKOR, Format, KeySource, Keyless, PrivateKey, Signer};
+use super::{CliError, Context, Result, keygen};
+use crate::oci::Location;
+use crate::ops::{self, Identity, Signing};
+use crate::sign::{DEFAULT_FULCIO, DEFAULT_REKOR, Format, KeySource, Keyless};
 
 /// Sign a package's digest, as cosign would
 #[derive(clap::Args)]
@@ -58,59 +58,28 @@ pub struct SigningArgs {
 
 impl SigningArgs {
     /// `None` if no signing was asked for.
-    pub async fn signer(&self, context: &Context) -> Result<Option<Signer>> {
-        let keyless = Keyless {
-            fulcio: self.fulcio_url.clone(),
-            token: self.identity_token.clone().filter(|token| !token.is_empty()),
+    pub fn signing(self) -> Option<Signing> {
+        let identity = match self.key {
+            Some(source) => Identity::Key(source, Arc::new(|| keygen::password(false))),
+            None if self.keyless => Identity::Keyless(Keyless {
+                fulcio: self.fulcio_url,
+                token: self.identity_token.filter(|token| !token.is_empty()),
+            }),
+            None => return None,
         };
-        Ok(match &self.key {
-            Some(source) => Some(Signer::with_key(
-                PrivateKey::load(source, || keygen::password(false))?,
-                self.tlog.then(|| self.rekor_url.clone()),
-            )),
-            None if self.keyless => Some(Signer::keyless(&context.client, &keyless, self.rekor_url.clone()).await?),
-            None => None,
-        })
-    }
-
-    pub async fn sign(&self, context: &Context, signer: &Signer, sink: &Sink, digest: Digest) -> Result<Vec<Format>> {
-        let formats: &[_] = match self.format {
-            Formats::Legacy => &[Format::Legacy],
-            Formats::Bundle => &[Format::Bundle],
-            Formats::Both => &[Format::Legacy, Format::Bundle],
+        let formats = match self.format {
+            Formats::Legacy => vec![Format::Legacy],
+            Formats::Bundle => vec![Format::Bundle],
+            Formats::Both => vec![Format::Legacy, Format::Bundle],
         };
-        let _spinner = progress::spinner(context.out, "Signing");
-        let written = signer.sign(&context.client, sink, digest, formats).await?;
-        match &written[..] {
-            [] => context.out.status("Unchanged", format!("this key has already signed {}", digest.short())),
-            _ => {
-                context.out.status("Signed", format!("{}@{} ({})", sink.name(), digest.short(), joined(&written, ", ")))
-            }
-        }
-        Ok(written)
+        Some(Signing { identity, formats, tlog: self.tlog, rekor: self.rekor_url })
     }
 }
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        if let Location::File(path) = &self.location {
-            return Err(sign::Error::Unnamed(path.display().to_string()).into());
-        }
-        // What is signed is what is at the location itself, never a mirror's or the cache's idea of it.
-        let image = context.client.with_only_mirrors([]).without_cache().open(&self.location)?;
-        let (sink, _) = context.client.sink(&self.location, &image)?;
-        // Opening a key takes as long as several round trips, so these go on meanwhile.
-        let at_sink = sink.image(image.tag.clone(), image.identifier.clone());
-        let (lookup, manifest) = async move { at_sink.manifest().await }.remote_handle();
-        tokio::spawn(lookup);
-        let signer = self
-            .signing
-            .signer(context)
-            .await?
-            .ok_or_else(|| Usage("give a key with `--key`, or ask for `--keyless`".into()))?
-            .reading_back();
-        let digest = manifest.await?.digest();
-        let signed = self.signing.sign(context, &signer, &sink, digest).await?;
-        context.out.answer(&json!({"reference": image.reference(digest), "signed": signed}), [image.reference(digest)])
+        let signing = self.signing.signing().ok_or(CliError::NoIdentity)?;
+        let signed = ops::sign(&context.session(), &self.location, &signing).await?;
+        context.out.answer(&signed, [&signed.reference])
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Context, ProjectArgs, Result};
 use crate::escape;
 use crate::oci::Repository;
+use crate::ops::{self, ProjectGraph};
 use crate::project::{Graph, Link, Locked};
 
 /// Show the dependency graph
@@ -51,8 +52,7 @@ impl WhyArgs {
 
 impl TreeArgs {
     pub async fn run(self, context: &Context) -> Result {
-        let project = self.project.load()?;
-        let lock = context.lock_or_solve(&project).await?;
+        let ProjectGraph { origin, lock } = ops::graph(&self.project.session(context)).await?;
         let graph = Graph::new(&lock);
         let tops = match &self.invert {
             None => vec![None],
@@ -62,7 +62,7 @@ impl TreeArgs {
                 waves.into_iter().take(1).flatten().chain(in_cycles).map(Some).collect()
             }
         };
-        let drawing = Drawing::new(&graph, &tops, self.invert.is_some(), project.label());
+        let drawing = Drawing::new(&graph, &tops, self.invert.is_some(), origin.to_string());
         let lines = match self.format {
             Format::Text => &drawing.text,
             Format::Dot => &drawing.dot(),
@@ -88,6 +88,13 @@ fn key(vertex: Vertex<'_>) -> Option<&Repository> {
     vertex.map(|locked| &locked.package)
 }
 
+fn constraint_of(link: Link<'_>, is_inverted: bool) -> String {
+    let written = link.version.to_string();
+    // `(*)` marks a package that was expanded above, so the constraint `*` is put in words.
+    let version = if written == "*" { "any version" } else { &written };
+    format!(" ({}{version})", if is_inverted { "requires " } else { "" })
+}
+
 impl<'a> Drawing<'a> {
     fn new(graph: &Graph<'a>, tops: &[Vertex<'a>], is_inverted: bool, root_file: String) -> Self {
         let mut drawing =
@@ -108,11 +115,7 @@ impl<'a> Drawing<'a> {
                 (_, true) => ("└── ", "    "),
                 (_, false) => ("├── ", "│   "),
             };
-            let constraint = link
-                // A bare `(*)` marks a repeat.
-                .map(|link| Some(link.version.to_string()).filter(|text| text != "*").unwrap_or("any version".into()))
-                .map(|version| format!(" ({}{version})", if is_inverted { "requires " } else { "" }))
-                .unwrap_or_default();
+            let constraint = link.map(|link| constraint_of(link, is_inverted)).unwrap_or_default();
             drawing.text.push(format!(
                 "{margin}{branch}{}{constraint}{}",
                 drawing.label(vertex),

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use super::output::table;
-use super::{Context, ProjectArgs, Result, Usage, progress};
-use crate::Warning;
+use super::{Context, ProjectArgs, Result};
 use crate::diagnostic::{counted, joined};
 use crate::oci::Location;
-use crate::project::Locked;
-use crate::sign::{Authority, Format, KeySource, Matcher, Policy, Rule, Verdict, Verifier};
+use crate::ops::{self, VerifyOptions};
+use crate::sign::{Authority, Format, KeySource, Matcher, Verdict};
+use crate::{Reporter, Warning};
 
 /// Check the signature of one package, or of every package in the lock
 #[derive(clap::Args)]
@@ -48,83 +48,40 @@ pub struct Args {
 }
 
 impl Args {
-    fn authority(&self) -> Result<Option<Authority>> {
+    fn signer(&self) -> Result<Option<Authority>> {
         if [&self.issuer, &self.issuer_regexp, &self.subject, &self.subject_regexp].iter().all(|flag| flag.is_none()) {
             return Ok(self.key.clone().map(Authority::Key));
         }
-        let issuer = Matcher::either("issuer", self.issuer.clone(), self.issuer_regexp.clone()).map_err(Usage)?;
         Ok(Some(Authority::Keyless {
-            issuer,
-            subject: Matcher::either("subject", self.subject.clone(), self.subject_regexp.clone()).map_err(Usage)?,
+            issuer: Matcher::either("issuer", self.issuer.clone(), self.issuer_regexp.clone())?,
+            subject: Matcher::either("subject", self.subject.clone(), self.subject_regexp.clone())?,
         }))
     }
 
-    /// The policy with the flags' additions. One with no rules would pass everything, and is refused.
-    fn checked(&self, mut policy: Policy) -> Result<Policy> {
-        if policy.rules.is_empty() {
-            let hint = "give `--key`, or `--issuer` and `--subject`, or add `trust` to `xpkg.yaml`";
-            return Err(Usage("nothing says whose signature to require".into()).with_hint(hint));
-        }
-        policy.rules.iter_mut().for_each(|rule| rule.attestations.extend(self.attestation.iter().cloned()));
-        Ok(Policy { trusted_root: self.trusted_root.clone().or(policy.trusted_root), ..policy })
-    }
-
-    async fn one(&self, context: &Context, location: &Location) -> Result<Verdict> {
-        let _spinner = progress::spinner(context.out, "Verifying");
-        let project = self.project.load_if_present()?.unwrap_or_default();
-        let image = project.through_mirrors(&context.client).open(location)?;
-        let verifier = Verifier::new(self.trusted_root.as_deref().or(project.trust.trusted_root.as_deref()))?;
-        Ok(match self.authority()? {
-            Some(authority) => verifier.verify(&image, &authority, &self.attestation).await?,
-            None => verifier.verify_by_policy(&image, &self.checked(project.trust)?).await?,
-        })
-    }
-
-    async fn all(&self, context: &Context) -> Result<Vec<Verdict>> {
-        let mut project = self.project.load()?;
-        let lock = project.fresh_lock()?;
-        if let Some(authority) = self.authority()? {
-            let rule = |locked: &Locked| {
-                Some(Rule {
-                    prefix: locked.package.as_str().parse().ok()?,
-                    authority: authority.clone(),
-                    attestations: Vec::new(),
-                })
-            };
-            project.trust.rules = lock.packages().iter().filter_map(rule).collect();
-        }
-        project.trust = self.checked(project.trust)?;
-        Ok(context.vet(&project.through_mirrors(&context.client), &project, &lock).await?.1)
-    }
-
     pub async fn run(self, context: &Context) -> Result {
-        let verdicts = match &self.location {
-            Some(location) => vec![self.one(context, location).await?],
-            None => self.all(context).await?,
-        };
-        let row = |verdict: &Verdict| {
-            let validity = if verdict.formats.is_empty() {
-                verdict.signer.clone()
-            } else {
-                format!("valid ({}; {})", verdict.signer, joined(&verdict.formats, ", "))
-            };
-            [
-                verdict.package.to_string(),
-                validity,
-                format!("a cluster would {}accept it", if verdict.cluster_accepts { "" } else { "not " }),
-            ]
-        };
+        let options =
+            VerifyOptions { signer: self.signer()?, attestations: self.attestation, trusted_root: self.trusted_root };
+        let verdicts = ops::verify(&self.project.session(context), self.location.as_ref(), &options).await?;
         context.out.answer(&verdicts, table(verdicts.iter().map(row)))?;
         let bundle_only = verdicts.iter().filter(|verdict| verdict.formats == [Format::Bundle]).count();
         if bundle_only > 0 {
-            let warning = Warning::new(format!(
-                "Crossplane looks for the legacy format, and would see no signature on {}",
-                counted(bundle_only, "package")
-            ));
-            context.out.warn([&warning.with_hint("`xpkg sign` writes both formats")]);
-        } else if verdicts.iter().any(|verdict| !verdict.formats.is_empty() && !verdict.cluster_accepts) {
+            let packages = counted(bundle_only, "package");
+            let message = format!("Crossplane looks for the legacy format, and would see no signature on {packages}");
+            context.out.warning(&Warning::new(message).with_hint("`xpkg sign` writes both formats"));
+        } else if verdicts.iter().any(|verdict| verdict.is_signed() && !verdict.cluster_accepts) {
             context.out.hint("Crossplane's own verifier, if it is turned on, also needs a transparency log entry, which `xpkg sign --tlog` makes");
         }
         Ok(())
     }
+}
+
+fn row(verdict: &Verdict) -> [String; 3] {
+    let validity = if verdict.is_signed() {
+        format!("valid ({}; {})", verdict.signer, joined(&verdict.formats, ", "))
+    } else {
+        verdict.signer.clone()
+    };
+    let acceptance =
+        if verdict.cluster_accepts { "a cluster would accept it" } else { "a cluster would not accept it" };
+    [verdict.package.to_string(), validity, acceptance.into()]
 }

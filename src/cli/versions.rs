@@ -1,7 +1,6 @@
-use super::{Context, ProjectArgs, Result, Usage, progress};
-use crate::package::repository_for;
-use crate::resolve;
-use crate::version::{Constraint, Target};
+use super::{Context, ProjectArgs, Result};
+use crate::ops;
+use crate::version::Constraint;
 
 /// List a package's versions, oldest first
 #[derive(clap::Args)]
@@ -21,22 +20,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let target = self.project.crossplane_version.as_ref();
-        if let Some((constraint, target)) =
-            self.matching.as_ref().zip(target).filter(|(constraint, target)| !constraint.is_valid_in(target.dialect()))
-        {
-            let error = Usage(format!("Crossplane {target} cannot parse `{constraint}`"));
-            return Err(error.with_hint("put a comma between the bounds"));
-        }
-        let _spinner = progress::spinner(context.out, "Listing versions");
-        let versions =
-            resolve::versions(&self.project.client(context)?, &repository_for(&self.repository, target)?).await?;
-        let tags: Vec<_> = match &self.matching {
-            Some(constraint) => {
-                versions.matching(constraint, target.map(Target::dialect).unwrap_or_default()).collect()
-            }
-            None => versions.iter().map(|(_, tag)| tag).collect(),
-        };
+        let tags = ops::versions(&self.project.session(context), &self.repository, self.matching.as_ref()).await?;
         context.out.answer(&tags, &tags)
     }
 }

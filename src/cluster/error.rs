@@ -22,6 +22,8 @@ pub enum Error {
     Resolve(#[from] resolve::Error),
     #[error(transparent)]
     Trust(#[from] sign::Error),
+    #[error("{0}")]
+    Guard(Box<dyn Diagnostic>),
     /// Every check that failed. Nothing was changed.
     #[error("{}", joined(.0, "\n"))]
     Refused(Vec<Refusal>),
@@ -55,6 +57,8 @@ pub enum Error {
     Adopted(Key),
     #[error("no {kind} is installed {wanted}")]
     NotInstalled { kind: package::Kind, wanted: String },
+    #[error("the export would hold secret values in the clear: {}", joined(.0, ", "))]
+    SecretsInExport(Vec<Key>),
     #[error("cannot import: {0}")]
     Import(String),
 }
@@ -77,6 +81,7 @@ impl Error {
             Self::Project(error) => error,
             Self::Resolve(error) => error,
             Self::Trust(error) => error,
+            Self::Guard(error) => error.as_ref(),
             _ => return None,
         })
     }
@@ -87,6 +92,7 @@ impl Diagnostic for Error {
         match self {
             _ if let Some(inner) = self.inner() => inner.failure(),
             Self::Refused(_) | Self::Busy(_) | Self::NoRelease { .. } | Self::NotInstalled { .. } => Failure::Refused,
+            Self::SecretsInExport(_) => Failure::Refused,
             Self::Kubeconfig(_) | Self::NoNamespace(_) | Self::Import(_) => Failure::Input,
             Self::RolledBack { cause } | Self::NotRolledBack { cause, .. } => cause.failure(),
             _ => Failure::Remote,
@@ -110,6 +116,7 @@ impl Diagnostic for Error {
             Self::NotRolledBack { reason, .. } => return reason.hint(),
             Self::Adopted(_) => "lock a version that works, and run `xpkg install` again",
             Self::Refused(refusals) => return refusals.iter().find_map(Diagnostic::hint),
+            Self::SecretsInExport(_) => "`--secrets omit` leaves them out, and `--secrets include` writes them",
             Self::NotInstalled { .. } => "`xpkg install KIND REF` installs one",
             _ => return None,
         };

@@ -16,7 +16,7 @@
 mod apply;
 mod error;
 pub mod export;
-pub mod import;
+pub(crate) mod import;
 mod install;
 mod kube;
 mod plan;
@@ -26,9 +26,11 @@ mod spec;
 mod state;
 mod status;
 
+pub(crate) use self::install::Installer;
 pub use self::install::apis_only::Established;
+pub(crate) use self::install::guard::{Guard, GuardError, Proposal};
 pub use self::install::one_package::Single;
-pub use self::install::{Installer, Options, Outcome};
+pub use self::install::{Options, Outcome};
 pub use self::kube::api::{Access, Cluster};
 pub use self::kube::object::Key;
 pub use self::state::history::State;
@@ -38,7 +40,7 @@ pub use error::Error;
 pub(crate) use plan::short_reference;
 pub use plan::{Action, ApiChanges, ChangePlan, Step};
 pub use refusal::Refusal;
-pub use spec::Spec;
+pub(crate) use spec::{Spec, owned_by};
 pub use status::{ReleaseSummary, Status};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -9,12 +9,12 @@ use super::Result;
 use super::kube::object::{Key, OWNER, Object};
 use crate::json::slot;
 use crate::oci::{Destination, MirrorRule, Mirrors, Prefix, Repository};
-use crate::project::{Lock, Mirror, PackageOptions, Pin, Project, Resolution};
+use crate::project::{Lock, Mirror, PackageOptions, Pin, Project};
 use crate::yaml::Source;
 
 /// A lock, and everything else that decides the objects in a cluster.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Spec {
+pub(crate) struct Spec {
     /// The project that owns them. `None` is a single package from the command line, which owns nothing.
     pub(super) owner: Option<String>,
     pub(super) pin: Pin,
@@ -22,6 +22,8 @@ pub struct Spec {
     pub(super) roots: BTreeMap<Repository, Choices>,
     mirrors: Vec<ClusterMirror>,
     pub(super) resources: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) policy: Option<crate::sign::PolicyRecord>,
 }
 
 /// What the root file says about one package's object.
@@ -65,7 +67,19 @@ impl Spec {
             roots: roots.collect(),
             mirrors,
             resources: read_resources(project)?,
+            policy: None,
         })
+    }
+
+    pub(super) fn of_one_package(
+        root: crate::project::Root,
+        pin: Pin,
+        lock: Lock,
+        overrides: &Mirrors,
+        listed: &[Mirror],
+    ) -> Self {
+        let project = Project { roots: vec![root], pin, mirrors: listed.into(), ..Project::empty("".as_ref(), None) };
+        Self { owner: None, ..Self::new(&project, lock, overrides).unwrap() }
     }
 
     /// A project that asks for nothing.
@@ -73,10 +87,11 @@ impl Spec {
         Self {
             owner: Some(owner.into()),
             pin: Pin::default(),
-            lock: Lock::new(&Project::default(), Resolution::default(), Vec::new()),
+            lock: Lock::empty(),
             roots: BTreeMap::new(),
             mirrors: Vec::new(),
             resources: Vec::new(),
+            policy: None,
         }
     }
 
@@ -164,4 +179,10 @@ impl Stage {
             _ => Self::AfterPackages,
         }
     }
+}
+
+/// `object`, marked as the project's.
+pub(crate) fn owned_by(owner: &str, mut object: Value) -> Value {
+    *slot(&mut object, &["metadata", "labels", OWNER]) = owner.into();
+    object
 }

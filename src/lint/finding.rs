@@ -219,6 +219,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether no finding is an error.
+    pub fn passes(&self) -> bool {
+        self.count(Severity::Error) == 0
+    }
+
     /// How many findings have this severity.
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()

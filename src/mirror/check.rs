@@ -10,6 +10,7 @@ use crate::oci::{self, Client, Image, Mirrors};
 
 /// What one image lacks in the mirror.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Gap {
     /// The image, as it should be in the mirror.
     pub target: String,
@@ -19,7 +20,11 @@ pub struct Gap {
 
 /// Asks the mirror for every manifest and blob. Upstream is asked only what signatures there should be,
 /// and one that cannot be reached, as across an air gap, gives a warning.
-pub async fn check(client: &Client, images: Vec<Image>, rules: &Mirrors) -> Result<(Vec<Gap>, Vec<Warning>), Error> {
+pub(crate) async fn check(
+    client: &Client,
+    images: Vec<Image>,
+    rules: &Mirrors,
+) -> Result<(Vec<Gap>, Vec<Warning>), Error> {
     let Routes { jobs, uncovered } = route(&client.read_only(), images, rules)?;
     let mut gaps: Vec<_> = uncovered
         .iter()
@@ -29,11 +34,13 @@ pub async fn check(client: &Client, images: Vec<Image>, rules: &Mirrors) -> Resu
     let mut missing: Vec<_> = stream::iter(checking).buffered(JOBS_AT_ONCE).try_collect().await?;
     let mut warnings = Vec::new();
     match Plan::new(jobs.clone(), Options { force: true, ..Options::default() }).await {
-        Ok(plan) => missing
-            .iter_mut()
-            .zip(plan.preview())
-            .filter(|(missing, _)| missing.is_empty())
-            .for_each(|(missing, outcome)| *missing = outcome.missing),
+        Ok(plan) => {
+            for (missing, outcome) in missing.iter_mut().zip(plan.preview()) {
+                if missing.is_empty() {
+                    *missing = outcome.missing;
+                }
+            }
+        }
         Err(error) => warnings.push(Warning::new(format!("signatures were not compared with upstream: {error}"))),
     }
     let target = |job: &Job| job.to.image(job.tag.clone(), job.from.identifier.clone()).place();

@@ -91,6 +91,11 @@ impl Client {
         self.shared.offline
     }
 
+    /// The cache, if there is one.
+    pub fn cache(&self) -> Option<&Cache> {
+        self.shared.cache.as_ref()
+    }
+
     /// The mirrors that reads go through.
     pub fn mirrors(&self) -> &Mirrors {
         &self.mirrors

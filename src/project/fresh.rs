@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{Error, Graph, Lock, Locked, Project, Result};
-use crate::oci::Repository;
-use crate::package::{Kind, Requirement};
+use super::{Error, Graph, Lock, Locked, Project, Request, Result};
+use crate::oci::{Host, Repository};
+use crate::package::{Kind, Requirement, default_object_name};
 use crate::version::{Dialect, Target};
 
 /// Why a lock cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Staleness {
     #[error("it was made for {}, not for {}", describe(.locked.as_ref()), describe(.wanted.as_ref()))]
     Target { locked: Option<Target>, wanted: Option<Target> },
@@ -50,38 +51,58 @@ impl Locked {
 }
 
 impl Project {
-    /// The dialect in which constraints are read.
-    pub(crate) fn dialect(&self) -> Dialect {
-        self.target.as_ref().map(Target::dialect).unwrap_or_default()
-    }
-
     /// The error for a lock that is stale for this reason.
     pub(crate) fn stale(&self, reason: Staleness) -> Error {
         Error::Stale { path: self.lock_path(), reason: reason.into() }
     }
 
-    /// Fails unless the roots and the target match, every edge holds, and nothing is unreachable.
+    /// Compares a lock with the root file, and makes no request.
+    ///
+    /// # Errors
+    ///
+    /// Unless the roots and the target match, every edge holds, and nothing is unreachable.
     pub fn check_fresh(&self, lock: &Lock) -> Result<()> {
-        self.compare_request(lock).and_then(|()| self.check_edges(lock)).map_err(|reason| self.stale(reason))?;
-        self.check_installable(lock)
+        let request = self.request();
+        request.compare_target(lock).map_err(|reason| self.stale(reason))?;
+        self.check_answers(&request, lock)
     }
 
-    fn compare_request(&self, lock: &Lock) -> Result<(), Staleness> {
+    pub(super) fn check_answers(&self, request: &Request, lock: &Lock) -> Result<()> {
+        request.compare_graph(lock).map_err(|reason| self.stale(reason))?;
+        request.check_installable(lock)
+    }
+}
+
+impl Request {
+    /// Whether `lock` is a solution to this request as it stands.
+    pub(crate) fn is_answered_by(&self, lock: &Lock) -> bool {
+        self.compare_target(lock).is_ok() && self.compare_graph(lock).is_ok() && self.check_installable(lock).is_ok()
+    }
+
+    fn compare_target(&self, lock: &Lock) -> Result<(), Staleness> {
         if lock.crossplane != self.target {
             return Err(Staleness::Target { locked: lock.crossplane.clone(), wanted: self.target.clone() });
         }
+        Ok(())
+    }
+
+    fn compare_graph(&self, lock: &Lock) -> Result<(), Staleness> {
+        self.compare_roots(lock)?;
+        self.check_edges(lock)
+    }
+
+    fn compare_roots(&self, lock: &Lock) -> Result<(), Staleness> {
         let roots = self.locked_roots();
         if roots == lock.roots {
             return Ok(());
         }
-        match (
-            roots.iter().find(|root| !lock.roots.contains(root)),
-            lock.roots.iter().find(|root| !roots.contains(root)),
-        ) {
-            (Some(new), _) => Err(Staleness::NewRoot { package: new.package.clone(), version: new.version.clone() }),
-            (_, Some(old)) => Err(Staleness::OldRoot(old.package.clone())),
-            _ => Ok(()),
+        if let Some(new) = roots.iter().find(|root| !lock.roots.contains(root)) {
+            return Err(Staleness::NewRoot { package: new.package.clone(), version: new.version.clone() });
         }
+        if let Some(old) = lock.roots.iter().find(|root| !roots.contains(root)) {
+            return Err(Staleness::OldRoot(old.package.clone()));
+        }
+        Ok(())
     }
 
     fn check_edges(&self, lock: &Lock) -> Result<(), Staleness> {
@@ -89,10 +110,10 @@ impl Project {
             return Err(Staleness::Twice(twice.package.clone()));
         }
         for (parent, package, wanted) in lock.demands() {
-            let parent = || parent.map_or_else(|| self.label(), |parent| format!("`{}`", parent.package));
+            let parent = || parent.map_or_else(|| self.origin.to_string(), |parent| format!("`{}`", parent.package));
             let locked =
                 lock.get(package).ok_or_else(|| Staleness::Missing { package: package.clone(), parent: parent() })?;
-            if !locked.satisfies(wanted, self.dialect()) {
+            if !locked.satisfies(wanted, lock.dialect()) {
                 return Err(Staleness::Outside {
                     package: package.clone(),
                     locked: locked.short_version(),
@@ -102,13 +123,11 @@ impl Project {
             }
         }
         for root in &self.roots {
-            if let Some((locked, declared)) = lock
-                .get(&root.package)
-                .map(|locked| locked.kind)
-                .zip(root.kind)
-                .filter(|(locked, declared)| locked != declared)
+            if let Some(declared) = root.kind
+                && let Some(locked) = lock.get(&root.package)
+                && locked.kind != declared
             {
-                return Err(Staleness::Kind { package: root.package.clone(), locked, declared });
+                return Err(Staleness::Kind { package: root.package.clone(), locked: locked.kind, declared });
             }
         }
         let reachable = Graph::new(lock).reachable();
@@ -120,7 +139,7 @@ impl Project {
             if locked.version.digest().is_some_and(|digest| digest != locked.digest) {
                 return Err(Staleness::Edited { package: package(), what: "version" });
             }
-            if let Some(objection) = self.target.as_ref().and_then(|target| lock.objection_to(locked, target)) {
+            if let Some(objection) = lock.crossplane.as_ref().and_then(|target| lock.objection_to(locked, target)) {
                 return Err(Staleness::Incompatible { package: package(), objection });
             }
         }
@@ -130,7 +149,6 @@ impl Project {
     /// Fails for graphs that solve but that no cluster could run.
     pub(crate) fn check_installable(&self, lock: &Lock) -> Result<()> {
         let (mut names, mut families) = (HashMap::new(), HashMap::new());
-        let organisation = |package: &Repository| (package.host(), package.path().split('/').next().map(String::from));
         for Locked { package, kind, family, .. } in lock.packages() {
             if let Some(family) = family
                 && let Some(first) =
@@ -142,13 +160,20 @@ impl Project {
                     second: package.clone(),
                 });
             }
-            let name = self.object_name(package);
+            let chosen_name = self.root(package).and_then(|root| root.name.clone());
+            let name = chosen_name.unwrap_or_else(|| default_object_name(package));
             if let Some(first) = names.insert((*kind, name.clone()), package) {
                 return Err(Error::NameClash { first: first.clone(), second: package.clone(), kind: *kind, name });
             }
         }
         Ok(())
     }
+}
+
+/// The registry and the first segment of the path. Crossplane's RBAC manager lets the members of a
+/// family share a ProviderConfig only if these are the same.
+pub(crate) fn organisation(package: &Repository) -> (Host, &str) {
+    (package.host(), package.path().split('/').next().unwrap_or_default())
 }
 
 impl Lock {

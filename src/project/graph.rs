@@ -9,11 +9,11 @@ use crate::package::Requirement;
 /// One edge, with both of its ends.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
-    /// Who asks; `None` is the root file.
+    /// The package that has the dependency; `None` is the root file.
     pub parent: Option<&'a Locked>,
-    /// What for.
+    /// The versions that it accepts.
     pub version: &'a Requirement,
-    /// Who answers.
+    /// The package that it depends on.
     pub child: &'a Locked,
 }
 
@@ -51,15 +51,19 @@ impl<'a> Graph<'a> {
 
     /// The packages that the roots lead to.
     pub fn reachable(&self) -> HashSet<&'a Repository> {
-        spread([None], |parent| self.below(parent).iter().map(|link| Some(&link.child.package)).collect())
-            .into_iter()
-            .flatten()
-            .collect()
+        self.closure(self.below(None).iter().map(|link| &link.child.package))
+    }
+
+    /// `packages`, and everything that they depend on.
+    pub(crate) fn closure(&self, packages: impl IntoIterator<Item = &'a Repository>) -> HashSet<&'a Repository> {
+        reached_from(packages, |parent| self.below(Some(parent)).iter().map(|link| &link.child.package).collect())
     }
 
     /// `packages`, and everything that leads to one of them.
     pub(crate) fn ancestry(&self, packages: impl IntoIterator<Item = &'a Repository>) -> HashSet<&'a Repository> {
-        spread(packages, |child| self.above(child).iter().filter_map(|link| Some(&link.parent?.package)).collect())
+        reached_from(packages, |child| {
+            self.above(child).iter().filter_map(|link| Some(&link.parent?.package)).collect()
+        })
     }
 
     /// The packages in waves, each needing only earlier waves; then those that a cycle holds up.
@@ -102,7 +106,7 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn spread<T: Copy + Eq + std::hash::Hash>(
+fn reached_from<T: Copy + Eq + std::hash::Hash>(
     start: impl IntoIterator<Item = T>,
     next: impl Fn(T) -> Vec<T>,
 ) -> HashSet<T> {

@@ -4,18 +4,18 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Project, Result};
+use super::{Request, Result};
 use crate::files::{self, Readers};
 use crate::oci::{Digest, Identifier, Reference, Repository, Tag};
 use crate::package::{Kind, Requirement};
-use crate::version::{Constraint, Target, Version};
+use crate::version::{Constraint, Dialect, Target, Version};
 use crate::yaml::{self, Source};
 
 const FORMAT_VERSION: u32 = 1;
 const HEADER: &str = "# Written by `xpkg lock`. Commit this file, and do not edit it.\n";
 
 /// Which version of a package is tried first.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resolution {
     /// The newest.
@@ -39,7 +39,7 @@ pub struct Lock {
     /// The Crossplane version that the packages were chosen for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crossplane: Option<Target>,
-    /// How they were chosen.
+    /// Which end of each range was tried first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resolution: Resolution,
     /// What the root file asked for.
@@ -52,9 +52,9 @@ pub struct Lock {
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct LockedRoot {
-    /// Which package.
+    /// The package's upstream name.
     pub package: Repository,
-    /// Which versions.
+    /// The versions that will do.
     pub version: Requirement,
     /// Whether its `spec.crossplane.version` was disregarded.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,6 +64,7 @@ pub struct LockedRoot {
 /// One package at one digest.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Locked {
     /// Its upstream name.
     pub package: Repository,
@@ -91,9 +92,9 @@ pub struct Locked {
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Edge {
-    /// Which package.
+    /// The package's upstream name.
     pub package: Repository,
-    /// Which versions.
+    /// The versions that will do.
     pub version: Requirement,
     /// The name as it was written, where that differs. Crossplane's own Lock compares spellings.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -127,12 +128,12 @@ impl Locked {
     }
 }
 
-impl Project {
+impl Request {
     pub(super) fn locked_roots(&self) -> Vec<LockedRoot> {
         let lock = |root: &super::Root| LockedRoot {
             package: root.package.clone(),
             version: root.version.clone(),
-            ignore_crossplane_constraints: root.options.ignore_crossplane_constraints == Some(true),
+            ignore_crossplane_constraints: root.ignores_crossplane_constraint(),
         };
         let mut roots: Vec<_> = self.roots.iter().map(lock).collect();
         roots.sort_by_cached_key(|root| (root.package.clone(), root.version.to_string()));
@@ -141,16 +142,21 @@ impl Project {
 }
 
 impl Lock {
-    /// The lock that answers `project` with `packages`.
-    pub fn new(project: &Project, resolution: Resolution, mut packages: Vec<Locked>) -> Self {
+    /// The lock that answers `request` with `packages`.
+    pub(crate) fn new(request: &Request, resolution: Resolution, mut packages: Vec<Locked>) -> Self {
         packages.sort_by(|left, right| left.package.cmp(&right.package));
         Self {
             version: FORMAT_VERSION,
-            crossplane: project.target.clone(),
+            crossplane: request.target.clone(),
             resolution,
-            roots: project.locked_roots(),
+            roots: request.locked_roots(),
             packages,
         }
+    }
+
+    /// A lock with no packages.
+    pub(crate) fn empty() -> Self {
+        Self::new(&Request::new(Vec::new(), None), Resolution::default(), Vec::new())
     }
 
     /// Reads a lock, if the file exists.
@@ -187,7 +193,7 @@ impl Lock {
     }
 
     /// Writes the lock unless the file already says the same, and says whether it wrote.
-    pub fn write(&self, path: &Path) -> Result<bool> {
+    pub(crate) fn write(&self, path: &Path) -> Result<bool> {
         if Self::read(path).is_ok_and(|existing| existing.as_ref() == Some(self)) {
             return Ok(false);
         }
@@ -200,7 +206,12 @@ impl Lock {
         &self.packages
     }
 
-    /// One package.
+    /// The dialect in which the lock's target reads constraints.
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.crossplane.as_ref().map(Target::dialect).unwrap_or_default()
+    }
+
+    /// The entry for a package.
     pub fn get(&self, package: &Repository) -> Option<&Locked> {
         self.packages.binary_search_by(|locked| locked.package.cmp(package)).ok().map(|index| &self.packages[index])
     }

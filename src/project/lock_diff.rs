@@ -11,8 +11,9 @@ use crate::oci::Repository;
 
 /// A package that was added, removed or moved.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Change<'a> {
-    /// Which package.
+    /// The package's upstream name.
     pub package: &'a Repository,
     /// Its old entry.
     pub from: Option<&'a Locked>,

@@ -5,8 +5,10 @@ mod fresh;
 mod graph;
 mod lock;
 mod lock_diff;
+mod request;
 mod root_file;
-pub mod sbom;
+pub(crate) mod sbom;
+mod trust_rules;
 mod xpkg_yaml;
 
 use std::collections::HashSet;
@@ -15,15 +17,17 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::xpkg_yaml::{NameRef, PackageOptions};
-pub use edit::RootFile;
+pub(crate) use edit::RootFile;
 pub use fresh::Staleness;
+pub(crate) use fresh::organisation;
 pub use graph::{Graph, Link};
 pub use lock::{Edge, Lock, Locked, LockedRoot, Resolution};
 pub use lock_diff::{Change, changes};
+pub use request::{Origin, Request, Root};
 
 use crate::diagnostic::joined;
 use crate::oci::{Client, MirrorRule, Repository};
-use crate::package::{Kind, Requirement, default_object_name};
+use crate::package::Kind;
 use crate::sign::Policy;
 use crate::version::Target;
 use crate::yaml::{self, Source};
@@ -32,12 +36,17 @@ use crate::{Diagnostic, Failure, FileError, files};
 /// The names of an operator's root file, and those of a package's.
 pub(crate) const PLATFORM_FILES: [&str; 2] = ["xpkg.yaml", "xpkg.yml"];
 pub(crate) const META_FILES: [&str; 2] = ["crossplane.yaml", "crossplane.yml"];
+/// The name of the lock, which lies beside its root file.
+pub(crate) const LOCK_FILE: &str = "xpkg.lock";
+/// The name of a project whose root file gives none.
+pub(crate) const DEFAULT_NAME: &str = "default";
 /// The root files, in the order in which a directory is searched for one.
 const ROOT_FILES: [[&str; 2]; 3] = [PLATFORM_FILES, ["crossplane-project.yaml", "upbound.yaml"], META_FILES];
 
 /// A project that cannot be read, or whose lock cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     File(#[from] FileError),
@@ -50,7 +59,11 @@ pub enum Error {
     #[error("`{}` is the lock of `{}`, and a directory has only one", .path.display(), .owner.display())]
     LockTaken { path: PathBuf, owner: PathBuf },
     #[error("`{}` is stale: {reason}", .path.display())]
-    Stale { path: PathBuf, reason: Box<Staleness> },
+    Stale {
+        path: PathBuf,
+        #[source]
+        reason: Box<Staleness>,
+    },
     #[error("`{name}` is not {among}")]
     NoSuchPackage { name: String, among: String },
     #[error("`{name}` could be {}", joined(.candidates.iter().map(|candidate| format!("`{candidate}`")), " or "))]
@@ -97,43 +110,22 @@ pub enum Pin {
     Tag,
 }
 
-/// A package that the root file asks for.
-#[derive(Clone, Debug)]
-pub struct Root {
-    /// Which package.
-    pub package: Repository,
-    /// Which versions.
-    pub version: Requirement,
-    /// The kind that it is declared to be.
-    pub kind: Option<Kind>,
-    /// The name of its object in a cluster.
-    pub name: Option<String>,
-    /// Further fields for that object's spec.
-    pub options: PackageOptions,
-}
-
-impl Root {
-    /// A root with nothing but the two required fields.
-    pub fn new(package: Repository, version: Requirement) -> Self {
-        Self { package, version, kind: None, name: None, options: PackageOptions::default() }
-    }
-}
-
 /// A mirror that the project reads through and that its cluster pulls from.
 #[derive(Clone, Debug)]
 pub struct Mirror {
-    /// What goes where.
+    /// Which packages the mirror holds, and under which names.
     pub rule: MirrorRule,
     /// The Secret, in Crossplane's namespace, with the mirror's login.
     pub pull_secret: Option<String>,
 }
 
 /// What a root file says.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Project {
     /// The root file.
     pub path: PathBuf,
-    /// Who owns what gets installed.
+    /// The name that marks what the project installs as its own.
     pub name: String,
     /// The Crossplane version to choose packages for.
     pub target: Option<Target>,
@@ -143,7 +135,7 @@ pub struct Project {
     pub roots: Vec<Root>,
     /// Files of further objects to apply.
     pub resources: Vec<PathBuf>,
-    /// Mirrors.
+    /// Where packages are read from, in place of their own registries.
     pub mirrors: Vec<Mirror>,
     /// Whose signatures are required.
     pub trust: Policy,
@@ -151,6 +143,10 @@ pub struct Project {
 
 impl Project {
     /// Reads a root file, or the one in a directory. `target` overrides the file's.
+    ///
+    /// # Errors
+    ///
+    /// If there is no root file, or it is not valid.
     pub fn load(path: &Path, target: Option<&Target>) -> Result<Self> {
         let path = Self::find(path)?;
         root_file::parse(&path, &Source::read(&path)?, target).map(|(project, _)| project)
@@ -168,14 +164,28 @@ impl Project {
             .ok_or_else(|| Error::NoRootFile(path.into()))
     }
 
-    /// A project with no file, for commands that are given their packages directly.
-    pub fn of_roots(roots: Vec<Root>, target: Option<Target>) -> Self {
-        Self { path: "the command line".into(), name: root_file::DEFAULT_NAME.into(), target, roots, ..Self::default() }
+    /// A project that asks for nothing yet.
+    pub(crate) fn empty(path: &Path, target: Option<Target>) -> Self {
+        Self {
+            path: path.into(),
+            name: DEFAULT_NAME.into(),
+            target,
+            pin: Pin::default(),
+            roots: Vec::new(),
+            resources: Vec::new(),
+            mirrors: Vec::new(),
+            trust: Policy::default(),
+        }
+    }
+
+    /// What the project asks of the solver.
+    pub fn request(&self) -> Request {
+        Request { origin: Origin::File(self.path.clone()), roots: self.roots.clone(), target: self.target.clone() }
     }
 
     /// What messages call the root file.
     pub(crate) fn label(&self) -> String {
-        self.path.file_name().unwrap_or_default().display().to_string()
+        Origin::File(self.path.clone()).to_string()
     }
 
     /// The directory that the root file's paths are relative to.
@@ -185,10 +195,14 @@ impl Project {
 
     /// Where the lock is kept.
     pub fn lock_path(&self) -> PathBuf {
-        files::join(self.directory(), "xpkg.lock")
+        files::join(self.directory(), LOCK_FILE)
     }
 
     /// The lock, fresh or not, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// If the lock is damaged, or belongs to another root file in the same directory.
     pub fn read_lock(&self) -> Result<Option<Lock>> {
         let Some(lock) = Lock::read(&self.lock_path())? else { return Ok(None) };
         let is_locked = |project: &Self| {
@@ -206,10 +220,27 @@ impl Project {
         Ok(Some(lock))
     }
 
-    /// The lock, provided that it still answers the root file. Makes no request.
+    /// The lock, provided that it still answers the root file. Makes no request, so the entries are not
+    /// compared with their packages: to act on a lock, take a [`CheckedLock`](crate::ops::CheckedLock).
+    ///
+    /// # Errors
+    ///
+    /// If the lock is missing, stale or damaged.
     pub fn fresh_lock(&self) -> Result<Lock> {
-        let lock = self.read_lock()?.ok_or_else(|| Error::NoLock(self.lock_path()))?;
-        self.check_fresh(&lock).map(|()| lock)
+        let lock = self.existing_lock()?;
+        self.check_fresh(&lock)?;
+        Ok(lock)
+    }
+
+    /// As [`Self::fresh_lock`], but whichever Crossplane version the lock was made for.
+    pub(crate) fn fresh_lock_for_any_target(&self) -> Result<Lock> {
+        let lock = self.existing_lock()?;
+        self.check_answers(&self.request(), &lock)?;
+        Ok(lock)
+    }
+
+    fn existing_lock(&self) -> Result<Lock> {
+        self.read_lock()?.ok_or_else(|| Error::NoLock(self.lock_path()))
     }
 
     /// `client`, also reading through the project's mirrors.
@@ -221,10 +252,15 @@ impl Project {
     pub fn root(&self, package: &Repository) -> Option<&Root> {
         self.roots.iter().find(|root| root.package == *package)
     }
+}
 
-    /// The name that a package's object gets on a cluster that has none for it yet.
-    pub fn object_name(&self, package: &Repository) -> String {
-        self.root(package).and_then(|root| root.name.clone()).unwrap_or_else(|| default_object_name(package))
+impl Mirror {
+    /// A rule from the command line. It takes the pull secret that `listed` has for the same destination.
+    pub(crate) fn given(rule: &MirrorRule, listed: &[Self]) -> Self {
+        let same_rule = listed.iter().find(|mirror| mirror.rule == *rule);
+        let same_destination = || listed.iter().find(|mirror| mirror.rule.to == rule.to);
+        let pull_secret = same_rule.or_else(same_destination).and_then(|mirror| mirror.pull_secret.clone());
+        Self { rule: rule.clone(), pull_secret }
     }
 }
 

@@ -8,8 +8,6 @@ use crate::package::{Dependency, Requirement, is_object_name, repository_for};
 use crate::version::Target;
 use crate::yaml::{self, Document, Node, Source};
 
-pub(super) const DEFAULT_NAME: &str = "default";
-
 /// Which sort of root file it is, which decides where its list is and how an entry is spelled.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Style {
@@ -53,8 +51,7 @@ pub(super) fn parse(path: &Path, source: &Source, target: Option<&Target>) -> Re
 fn parse_any_style(path: &Path, source: &Source, target: Option<&Target>) -> Result<(Project, Placement), yaml::Error> {
     let documents = source.documents()?;
     documents.iter().try_for_each(Document::refuse_unquoted_operators)?;
-    let mut project =
-        Project { path: path.into(), name: DEFAULT_NAME.into(), target: target.cloned(), ..Project::default() };
+    let mut project = Project::empty(path, target.cloned());
     let Some((document, style)) = documents.iter().find_map(|document| Some((document, style_of(document)?))) else {
         xpkg_yaml::parse(&source.only_document()?, &mut project)?;
         let indexes = (0..project.roots.len()).collect();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Graph, Lock, Locked, Project};
+use super::{Graph, Lock, Locked};
 use crate::oci::{Reference, Repository};
 use crate::package::Meta;
 
@@ -49,13 +49,15 @@ fn describe(locked: &Locked, meta: Option<&Meta>) -> Value {
         }]);
     }
     for (field, name) in [("description", "description"), ("publisher", "maintainer")] {
-        annotation(name).into_iter().for_each(|text| component[field] = text.as_str().into());
+        if let Some(text) = annotation(name) {
+            component[field] = text.as_str().into();
+        }
     }
     component
 }
 
-/// Describes every package, with the licences that `metas` give.
-pub fn cyclonedx(project: &Project, lock: &Lock, metas: &HashMap<Repository, Meta>) -> Value {
+/// Describes every package of the project with this name, with the licences that `metas` give.
+pub fn cyclonedx(project: &str, lock: &Lock, metas: &HashMap<Repository, Meta>) -> Value {
     let graph = Graph::new(lock);
     let needs = |parent: Option<&'_ Locked>| -> std::collections::BTreeSet<String> {
         let below = graph.below(parent.and_then(|parent| lock.get(&parent.package)).map(|parent| &parent.package));
@@ -77,9 +79,9 @@ pub fn cyclonedx(project: &Project, lock: &Lock, metas: &HashMap<Repository, Met
         "version": 1,
         "metadata": {
             "tools": {"components": [{"type": "application", "name": "xpkg", "version": env!("CARGO_PKG_VERSION")}]},
-            "component": {"bom-ref": project.name, "type": "platform", "name": project.name},
+            "component": {"bom-ref": project, "type": "platform", "name": project},
         },
         "components": packages.chain(runtimes.into_iter().map(|runtime| component(runtime, "Runtime"))).collect::<Value>(),
-        "dependencies": std::iter::once(json!({"ref": project.name, "dependsOn": needs(None)})).chain(edges).collect::<Value>(),
+        "dependencies": std::iter::once(json!({"ref": project, "dependsOn": needs(None)})).chain(edges).collect::<Value>(),
     })
 }

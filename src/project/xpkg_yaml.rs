@@ -1,24 +1,24 @@
 //! Parses `xpkg.yaml`, in which an operator describes a cluster.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::root_file::{DEFAULT_NAME, repository_of, root_of};
-use super::{Mirror, Pin, Project, Result, Root};
+use super::root_file::{repository_of, root_of};
+use super::{Mirror, Pin, Project, Result, Root, trust_rules};
 use crate::files;
 use crate::oci::{Destination, MirrorRule, Prefix};
 use crate::package::{Dependency, Kind, NAME_RULE, Requirement, is_object_name};
-use crate::sign::{Authority, KeySource, Matcher, Policy, Rule};
+use crate::sign::Policy;
 use crate::version::Target;
 use crate::yaml::{self, Document, Node};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[expect(dead_code, reason = "the lists are named here so that a misspelt key is refused, and read entry by entry")]
-struct PlatformFile {
+struct XpkgFile {
     name: Option<String>,
     crossplane: Option<Target>,
     pin: Option<Pin>,
@@ -97,21 +97,6 @@ struct MirrorEntry {
     pull_secret: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with `prefix`")]
-struct TrustEntry {
-    prefix: Prefix,
-    key: Option<String>,
-    issuer: Option<String>,
-    issuer_reg_exp: Option<String>,
-    subject: Option<String>,
-    subject_reg_exp: Option<String>,
-    #[serde(default)]
-    unsigned: bool,
-    #[serde(default)]
-    attestations: Vec<String>,
-}
-
 pub(super) fn parse(document: &Document<'_>, project: &mut Project) -> Result<(), yaml::Error> {
     document.refuse_duplicate_keys()?;
     let (root, directory) = (document.root(), project.directory().to_owned());
@@ -119,9 +104,11 @@ pub(super) fn parse(document: &Document<'_>, project: &mut Project) -> Result<()
     if root.type_name() != "object" {
         return Err(document.error(root, "the file must be a mapping, with its list of packages under `packages`"));
     }
-    let file: PlatformFile = document.deserialize(root)?;
+    let file: XpkgFile = document.deserialize(root)?;
     check_name(document, root, "name", file.name.as_deref())?;
-    project.name = file.name.unwrap_or_else(|| DEFAULT_NAME.into());
+    if let Some(name) = file.name {
+        project.name = name;
+    }
     project.target = project.target.take().or(file.crossplane);
     project.pin = file.pin.unwrap_or_default();
     project.resources = file.resources.into_iter().flatten().map(resolve).collect();
@@ -142,10 +129,7 @@ pub(super) fn parse(document: &Document<'_>, project: &mut Project) -> Result<()
         let to = if let Destination::Layout(path) = to { Destination::Layout(resolve(path)) } else { to };
         project.mirrors.push(Mirror { rule: MirrorRule { from, to }, pull_secret });
     }
-    let rules = document.list(&["trust"])?.iter().map(|node| {
-        parse_rule(document.deserialize(node)?, &directory).map_err(|message| document.error(node, message))
-    });
-    project.trust = Policy { rules: rules.collect::<Result<_, _>>()?, trusted_root: file.trusted_root.map(resolve) };
+    project.trust = Policy::new(trust_rules::parse(document, &directory)?, file.trusted_root.map(resolve));
     Ok(())
 }
 
@@ -185,25 +169,4 @@ fn parse_package(document: &Document<'_>, node: &Node<'_>, target: Option<&Targe
         target,
     )?;
     Ok(Root { name: entry.name, options, ..root })
-}
-
-fn parse_rule(entry: TrustEntry, directory: &Path) -> Result<Rule, String> {
-    const ONE_AUTHORITY: &str = "a trust rule needs exactly one of: a `key`; an `issuer` and a `subject`; \
-        or `unsigned: true` with no attestations";
-    let is_keyless = [&entry.issuer, &entry.issuer_reg_exp, &entry.subject, &entry.subject_reg_exp]
-        .iter()
-        .any(|field| field.is_some());
-    let authority = match (entry.key.map(|key| key.parse()), is_keyless, entry.unsigned) {
-        (Some(Ok(KeySource::File(path))), false, false) => {
-            Authority::Key(KeySource::File(files::join(directory, path)))
-        }
-        (Some(Ok(variable)), false, false) => Authority::Key(variable),
-        (None, true, false) => Authority::Keyless {
-            issuer: Matcher::either("issuer", entry.issuer, entry.issuer_reg_exp)?,
-            subject: Matcher::either("subject", entry.subject, entry.subject_reg_exp)?,
-        },
-        (None, false, true) if entry.attestations.is_empty() => Authority::Unsigned,
-        _ => return Err(ONE_AUTHORITY.into()),
-    };
-    Ok(Rule { prefix: entry.prefix, authority, attestations: entry.attestations })
 }

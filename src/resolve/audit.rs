@@ -1,41 +1,62 @@
-//! Compares a lock with the packages that it names.
+//! Compares a lock with the packages that it names, and with their tags.
 
 use std::collections::HashMap;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::{Error, Result, candidate};
+use super::{Error, Result, candidate, runtime};
 use crate::Warning;
-use crate::oci::{Client, Identifier, Repository};
+use crate::oci::{self, Client, Digest, Identifier, Reference, Repository, Tag};
 use crate::package::Meta;
-use crate::project::{Lock, Locked, Project, Staleness};
+use crate::project::{Lock, Locked, Staleness};
+use crate::version::Target;
 
 const PACKAGES_AT_ONCE: usize = 64;
 
 /// What the packages of a sound lock say about themselves.
-#[derive(Debug)]
-pub struct Audit {
+#[derive(Debug, Default)]
+pub(crate) struct Audit {
     /// Each package's metadata.
     pub metas: HashMap<Repository, Meta>,
-    /// One for each locked tag that now points elsewhere.
-    pub warnings: Vec<Warning>,
+    /// The packages that name a separate runtime image which the lock could not pin.
+    pub unpinned_runtimes: Vec<Repository>,
 }
 
 /// Fails if an entry differs from its digest's metadata, as after an edit or a bad merge.
-pub async fn audit(client: &Client, project: &Project, lock: &Lock) -> Result<Audit> {
-    let checking: Vec<_> = lock.packages().iter().map(|locked| check(client, project, locked).boxed()).collect();
-    let metas = stream::iter(checking).buffered(PACKAGES_AT_ONCE).try_collect();
-    let (metas, warnings) = tokio::try_join!(metas, moved_tags(client, lock.packages().iter()).map(Ok))?;
-    Ok(Audit { metas, warnings })
+pub(crate) async fn audit(client: &Client, lock: &Lock) -> Result<Audit> {
+    Audit::of(client, lock.packages(), lock.crossplane.as_ref()).await
 }
 
-async fn check(client: &Client, project: &Project, locked: &Locked) -> Result<(Repository, Meta)> {
-    let (release, meta) = candidate::read(client, &locked.reference(), project.target.as_ref()).await?;
-    let runtime_agrees = match (&locked.runtime, release.runtime(project.target.as_ref()).and_then(Result::ok)) {
-        (Some(pinned), Some(wanted)) => candidate::is_pin_of(pinned, &wanted),
+impl Audit {
+    /// As [`audit`], for some entries of a lock that was made for `target`.
+    pub async fn of<'a>(
+        client: &Client,
+        entries: impl IntoIterator<Item = &'a Locked>,
+        target: Option<&Target>,
+    ) -> Result<Self> {
+        let checking: Vec<_> = entries.into_iter().map(|locked| check(client, locked, target).boxed()).collect();
+        let checked: Vec<_> = stream::iter(checking).buffered(PACKAGES_AT_ONCE).try_collect().await?;
+        let mut audit = Self::default();
+        for (locked, meta) in checked {
+            if meta.runtime_image.is_some() && locked.runtime.is_none() && target.is_none_or(Target::is_v1) {
+                audit.unpinned_runtimes.push(locked.package.clone());
+            }
+            audit.metas.insert(locked.package.clone(), meta);
+        }
+        Ok(audit)
+    }
+}
+
+async fn check<'a>(client: &Client, locked: &'a Locked, target: Option<&Target>) -> Result<(&'a Locked, Meta)> {
+    let (candidate, meta) = match candidate::read(client, &locked.reference(), target).await {
+        Ok(read) => read,
+        Err(error) => return Err(explain_absence(client, locked, locked.reference(), error).await),
+    };
+    let runtime_agrees = match (&locked.runtime, candidate.runtime(target).and_then(Result::ok)) {
+        (Some(pinned), Some(wanted)) => runtime::is_pin_of(pinned, &wanted),
         (pinned, wanted) => pinned.is_none() && wanted.is_none(),
     };
-    let actual = &release.entry;
+    let actual = &candidate.entry;
     let comparisons = [
         ("kind", actual.kind == locked.kind),
         ("dependencies", actual.depends_on == locked.depends_on),
@@ -43,39 +64,74 @@ async fn check(client: &Client, project: &Project, locked: &Locked) -> Result<(R
         ("family", actual.family == locked.family),
         ("runtime image", runtime_agrees),
     ];
-    match comparisons.into_iter().find(|(_, agrees)| !agrees) {
-        Some((what, _)) => {
-            Err(Error::Project(project.stale(Staleness::Edited { package: locked.package.clone(), what })))
+    if let Some((what, _)) = comparisons.into_iter().find(|(_, agrees)| !agrees) {
+        return Err(Error::Edited(Staleness::Edited { package: locked.package.clone(), what }.into()));
+    }
+    if let Some(image) = &locked.runtime
+        && let Err(error) = client.image(image)?.manifest().await
+    {
+        return Err(runtime::needed_by(locked, explain_absence(client, locked, image.clone(), error.into()).await));
+    }
+    Ok((locked, meta))
+}
+
+/// Tells a wrong lock from an incomplete store: a store that has the tag but not the digest will never have it.
+async fn explain_absence(client: &Client, locked: &Locked, image: Reference, error: Error) -> Error {
+    let Error::Store(oci::Error::NotFound { identifier: Some(missing), .. }) = &error else { return error };
+    if missing == image.identifier()
+        && let Some(tag) = image.tag()
+        && let Ok(repo) = client.repo(image.repository())
+        && let Ok(Some(tagged)) = repo.digest_of(&Identifier::Tag(tag.clone())).await
+        && Some(tagged) != missing.digest()
+    {
+        return Error::NoSuchDigest {
+            locked: image.into(),
+            package: locked.package.clone(),
+            place: repo.place(),
+            tagged,
+        };
+    }
+    error
+}
+
+/// A locked tag that points elsewhere now, or that could not be read.
+#[derive(Debug)]
+pub(crate) struct MovedTag {
+    pub package: Repository,
+    pub tag: Tag,
+    pub locked: Digest,
+    pub now: Result<Digest, oci::Error>,
+}
+
+impl MovedTag {
+    pub fn warning(&self) -> Warning {
+        let Self { package, tag, locked, now } = self;
+        match now {
+            Ok(now) => {
+                let (now, locked) = (now.short(), locked.short());
+                let message =
+                    format!("the tag `{package}:{tag}` has moved: it now points at {now}, and the lock keeps {locked}");
+                let hint = format!("if you trust the new content, `xpkg lock --upgrade {package}` takes it");
+                Warning::new(message).with_hint(hint)
+            }
+            Err(error) => Warning::new(format!("cannot tell whether `{package}:{tag}` has moved: {error}")),
         }
-        None => Ok((locked.package.clone(), meta)),
     }
 }
 
 /// Looks at each tag. The lock holds digests, so a tag that cannot be read stops nothing.
-pub(super) async fn moved_tags<'a>(client: &'a Client, packages: impl Iterator<Item = &'a Locked>) -> Vec<Warning> {
-    let look = |locked: &'a Locked| async move {
-        let tag = locked.tag()?;
-        let now = match async { client.repo(&locked.package)?.digest_of(&Identifier::Tag(tag.clone())).await }.await {
-            Ok(now) => now.filter(|now| *now != locked.digest)?,
-            Err(_) if client.is_offline() => return None,
-            Err(error) => {
-                return Some(Warning::new(format!(
-                    "cannot tell whether `{}:{tag}` has moved: {error}",
-                    locked.package
-                )));
-            }
-        };
-        let message = format!(
-            "the tag `{}:{tag}` has moved: it now points at {}, and the lock keeps {}",
-            locked.package,
-            now.short(),
-            locked.digest.short()
-        );
-        Some(
-            Warning::new(message)
-                .with_hint(format!("if you trust the new content, `xpkg lock --upgrade {}` takes it", locked.package)),
-        )
+pub(crate) async fn moved_tags<'a>(client: &Client, packages: impl IntoIterator<Item = &'a Locked>) -> Vec<MovedTag> {
+    let looking: Vec<_> = packages.into_iter().map(|locked| moved_tag(client, locked).boxed()).collect();
+    let answers: Vec<_> = stream::iter(looking).buffered(PACKAGES_AT_ONCE).collect().await;
+    answers.into_iter().flatten().collect()
+}
+
+async fn moved_tag(client: &Client, locked: &Locked) -> Option<MovedTag> {
+    let tag = locked.tag()?.clone();
+    let now = match async { client.repo(&locked.package)?.digest_of(&Identifier::Tag(tag.clone())).await }.await {
+        Ok(Some(now)) if now != locked.digest => Ok(now),
+        Err(error) if !client.is_offline() => Err(error),
+        _ => return None,
     };
-    let looking: Vec<_> = packages.map(|locked| look(locked).boxed()).collect();
-    stream::iter(looking).buffered(PACKAGES_AT_ONCE).filter_map(std::future::ready).collect().await
+    Some(MovedTag { package: locked.package.clone(), tag, locked: locked.digest, now })
 }

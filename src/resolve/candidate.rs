@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
 
 use super::catalog::Universe;
-use super::{Error, Options, Result, Upgrade};
-use crate::Warning;
-use crate::diagnostic::Excerpt;
+use super::{Error, Result};
 use crate::oci::{Client, Digest, Identifier, NameError, Reference, Repository, Tag};
 use crate::package::{Kind, Meta, Package, reference_for, repository_for};
-use crate::project::{Edge, Lock, Locked, Project};
+use crate::project::{Edge, Locked, Request};
 use crate::version::Target;
 
 const FAMILY_ROOT_PREFIX: &str = "provider-family-";
@@ -62,7 +59,7 @@ impl Candidate {
         Ok(Self { entry, declared, runtime_image: meta.runtime_image.clone() })
     }
 
-    /// Whether `package` is the root of this release's family.
+    /// Whether `package` is the root of this version's family.
     pub fn is_member_of(&self, package: &Repository) -> bool {
         self.entry.family.as_deref() == Some(package.base_name()) && self.entry.package != *package
     }
@@ -82,8 +79,8 @@ pub(super) struct Registries {
 }
 
 impl Registries {
-    pub fn new(client: &Client, project: &Project) -> Arc<Self> {
-        Arc::new(Self { client: client.clone(), target: project.target.clone() })
+    pub fn new(client: &Client, request: &Request) -> Arc<Self> {
+        Arc::new(Self { client: client.clone(), target: request.target.clone() })
     }
 }
 
@@ -109,58 +106,4 @@ impl Universe for Registries {
     async fn digest_of(&self, reference: &Reference) -> Result<Option<Digest>> {
         Ok(self.client.repo(reference.repository())?.digest_of(reference.identifier()).await?)
     }
-}
-
-/// The lock entries, with each separate runtime image pinned.
-pub(super) async fn with_runtimes(
-    client: &Client,
-    project: &Project,
-    releases: &[Arc<Candidate>],
-    previous: Option<&Lock>,
-    options: &Options,
-    warnings: &mut Vec<Warning>,
-) -> Result<Vec<Locked>> {
-    let mut pinning = Vec::new();
-    for release in releases {
-        let entry = &release.entry;
-        let runtime = release.runtime(project.target.as_ref()).transpose().unwrap_or_else(|error| {
-            let image = Excerpt(release.runtime_image.as_deref().unwrap_or_default());
-            let warning = Warning::new(format!(
-                "on Crossplane 1.x `{}` runs the image `{image}`, which is not locked: {error}",
-                entry.package
-            ));
-            warnings.push(warning.with_hint(
-                "give the cluster's version with `--crossplane-version`, or as `crossplane` in `xpkg.yaml`",
-            ));
-            None
-        });
-        let is_released = matches!(&options.upgrade, Upgrade::Packages(packages) if packages.contains(&entry.package));
-        let old = previous
-            .and_then(|lock| lock.get(&entry.package))
-            .filter(|old| old.digest == entry.digest && !is_released)
-            .and_then(|old| old.runtime.clone());
-        pinning.push(async move {
-            let runtime = match runtime {
-                Some(wanted) if old.as_ref().is_some_and(|old| is_pin_of(old, &wanted)) => old,
-                Some(wanted) => {
-                    let needed = |cause: crate::oci::Error| Error::Needed {
-                        cause: Box::new(cause.into()),
-                        path: vec![format!("the runtime image of `{}`", entry.package)],
-                    };
-                    let manifest = async { client.image(&wanted)?.manifest().await }.await.map_err(needed)?;
-                    Some(wanted.repository().pinned(wanted.tag(), manifest.digest()))
-                }
-                None => None,
-            };
-            Ok(Locked { runtime, ..entry.clone() })
-        });
-    }
-    try_join_all(pinning).await
-}
-
-/// Whether `pinned` is `wanted` with a digest.
-pub(super) fn is_pin_of(pinned: &Reference, wanted: &Reference) -> bool {
-    pinned.identifier().digest().is_some_and(|digest| {
-        *pinned == wanted.repository().pinned(wanted.tag(), wanted.identifier().digest().unwrap_or(digest))
-    })
 }

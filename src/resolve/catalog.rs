@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::candidate::Candidate;
-use super::preference::Preferences;
+use super::preference::Ranking;
 use super::{Error, MAX_PACKAGES, Result};
 use crate::oci::{Client, Digest, Reference, Repository, Tag};
 use crate::package::Requirement;
@@ -63,6 +63,10 @@ impl Deref for Versions {
 }
 
 /// Lists the versions of a package.
+///
+/// # Errors
+///
+/// If its tags cannot be listed.
 pub async fn versions(client: &Client, package: &Repository) -> Result<Versions> {
     Ok(Versions::new(client.repo(package)?.tags().await?))
 }
@@ -71,7 +75,7 @@ type Pending<T> = Shared<BoxFuture<'static, Result<T>>>;
 
 pub(super) struct Catalog {
     universe: Arc<dyn Universe>,
-    pub preferences: Preferences,
+    pub ranking: Ranking,
     versions: Mutex<HashMap<Repository, Pending<Arc<Versions>>>>,
     releases: Mutex<HashMap<Reference, Pending<Arc<Candidate>>>>,
     digests: Mutex<HashMap<Reference, Pending<Option<Digest>>>>,
@@ -80,10 +84,10 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(universe: Arc<dyn Universe>, preferences: Preferences) -> Arc<Self> {
+    pub fn new(universe: Arc<dyn Universe>, ranking: Ranking) -> Arc<Self> {
         Arc::new(Self {
             universe,
-            preferences,
+            ranking,
             versions: Mutex::default(),
             releases: Mutex::default(),
             digests: Mutex::default(),
@@ -123,10 +127,11 @@ impl Catalog {
     }
 
     pub fn versions(&self, package: &Repository) -> Pending<Arc<Versions>> {
-        // A locked version stays a candidate when its tag has been deleted.
-        let locked = self.preferences.of(package).locked().cloned();
+        let preference = self.ranking.of(package);
         self.once(&self.versions, package, |universe, package| async move {
-            Ok(Arc::new(Versions::new(universe.tags(&package).await?.into_iter().chain(locked))))
+            let listed = if preference.is_exact { Vec::new() } else { universe.tags(&package).await? };
+            // A locked version stays a candidate when its tag has been deleted.
+            Ok(Arc::new(Versions::new(listed.into_iter().chain(preference.locked().cloned()))))
         })
     }
 
@@ -153,10 +158,10 @@ impl Catalog {
         };
         let (catalog, package, versions) = (self.clone(), package.clone(), self.versions(package));
         self.spawn(async move {
-            let (versions, preference) = (versions.await.ok()?, catalog.preferences.of(&package));
+            let (versions, preference) = (versions.await.ok()?, catalog.ranking.of(&package));
             let best = preference
                 .order(&versions, member.as_ref())
-                .find(|index| constraint.matches(&versions[*index].0, catalog.preferences.dialect))?;
+                .find(|index| constraint.matches(&versions[*index].0, catalog.ranking.dialect))?;
             catalog.explore(preference.reference(&package, &versions[best].1));
             Some(())
         });

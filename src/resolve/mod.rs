@@ -9,23 +9,28 @@ mod candidate;
 mod catalog;
 mod outdated;
 mod preference;
+mod runtime;
 mod solver;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use self::solver::explain::Conflict;
-pub use audit::{Audit, audit};
-pub use catalog::{Versions, versions};
-pub use outdated::{Outdated, outdated};
+use futures::FutureExt;
 
-use self::candidate::Registries;
+pub use self::solver::explain::Conflict;
+pub(crate) use audit::{Audit, MovedTag, audit, moved_tags};
+pub use catalog::{Versions, versions};
+pub use outdated::Outdated;
+pub(crate) use outdated::outdated;
+pub use preference::{Preferences, Upgrade};
+
+use self::candidate::{Candidate, Registries};
 use self::catalog::{Catalog, Universe};
-use self::preference::Preferences;
+use self::preference::Ranking;
 use crate::diagnostic::joined;
-use crate::oci::{self, Client, Repository};
+use crate::oci::{self, Client, Digest, Reference, Repository};
 use crate::package::{self, Kind};
-use crate::project::{self, Graph, Lock, Locked, Project, Resolution};
+use crate::project::{self, Graph, Lock, Request, Root, Staleness};
 use crate::{Diagnostic, Failure, Warning, yaml};
 
 const MAX_PACKAGES: usize = 10_000;
@@ -33,30 +38,50 @@ const MAX_PACKAGES: usize = 10_000;
 /// A graph that cannot be solved or read.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
-    Package(#[from] package::Error),
+    Store(#[from] oci::Error),
+    #[error(transparent)]
+    Package(package::Error),
     #[error(transparent)]
     Project(#[from] project::Error),
     #[error("{0}")]
     Conflict(Conflict),
     #[error("{cause}\n  required through {}", joined(.path, " -> "))]
-    Needed { cause: Box<Error>, path: Vec<String> },
+    Needed {
+        #[source]
+        cause: Box<Error>,
+        path: Vec<String>,
+    },
     #[error("`{parent}` depends on a name that cannot be used: {cause}")]
-    BadName { parent: String, cause: oci::NameError },
+    BadName {
+        parent: String,
+        #[source]
+        cause: oci::NameError,
+    },
     #[error("`{0}` has no linux/amd64 image, and Crossplane reads no other")]
     NoClusterPlatform(String),
     #[error("`{package}` is a {actual}, but {file} declares it to be a {declared}")]
     WrongKind { package: Repository, file: String, declared: Kind, actual: Kind },
+    /// The lock's entry differs from what its digest holds.
+    #[error("the lock is stale: {0}")]
+    Edited(#[source] Box<Staleness>),
+    #[error("the lock has `{locked}`, but `{place}` holds no such digest; its tag is at {}", .tagged.short())]
+    NoSuchDigest { locked: Box<Reference>, package: Repository, place: String, tagged: Digest },
     #[error("the graph has more than the limit of {MAX_PACKAGES} packages")]
     TooLarge,
     #[error("the solver was stopped")]
     Stopped,
 }
 
-impl From<oci::Error> for Error {
-    fn from(error: oci::Error) -> Self {
-        Self::Package(error.into())
+/// A store's error is always [`Error::Store`], whichever module met it.
+impl From<package::Error> for Error {
+    fn from(error: package::Error) -> Self {
+        match error {
+            package::Error::Store(error) => Self::Store(error),
+            error => Self::Package(error),
+        }
     }
 }
 
@@ -66,9 +91,22 @@ impl From<yaml::Error> for Error {
     }
 }
 
+impl Error {
+    /// Whether a store lacks something that the graph needs.
+    pub(crate) fn is_not_found(&self) -> bool {
+        match self {
+            Self::Store(error) => matches!(error, oci::Error::NotFound { .. }),
+            Self::Needed { cause, .. } => cause.is_not_found(),
+            _ => matches!(self, Self::NoSuchDigest { .. }),
+        }
+    }
+}
+
 impl Diagnostic for Error {
     fn failure(&self) -> Failure {
         match self {
+            Self::Store(error) => error.failure(),
+            Self::Edited(_) | Self::NoSuchDigest { .. } => Failure::Refused,
             Self::Package(error) => error.failure(),
             Self::Project(error) => error.failure(),
             Self::Needed { cause, .. } => cause.failure(),
@@ -80,6 +118,9 @@ impl Diagnostic for Error {
 
     fn hint(&self) -> Option<String> {
         match self {
+            Self::Store(error) => error.hint(),
+            Self::Edited(_) => Some("run `xpkg lock` and commit the result".into()),
+            Self::NoSuchDigest { package, .. } => Some(format!("if the lock was edited, restore it; if a mirror is behind, run `xpkg mirror --force`; if you trust what the tag has now, run `xpkg lock --upgrade {package}`")),
             Self::Package(error) => error.hint(),
             Self::Project(error) => error.hint(),
             Self::Needed { cause, .. } => cause.hint(),
@@ -92,106 +133,96 @@ impl Diagnostic for Error {
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Which locked versions to let go of.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub enum Upgrade {
-    /// Only those that no longer fit.
-    #[default]
-    Nothing,
-    /// These, and whatever must move for them.
-    Packages(HashSet<Repository>),
-    /// All of them.
-    Everything,
-}
-
-/// How to solve.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Which locked versions to let go of.
-    pub upgrade: Upgrade,
-    /// Which end of a range to try first.
-    pub resolution: Resolution,
-}
-
-/// A lock, not yet written.
+/// A lock that is not yet written. Its entries were read from their packages, but no signature was checked.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Solution {
     /// The packages.
     pub lock: Lock,
     /// What was odd but allowed.
     pub warnings: Vec<Warning>,
+    /// The packages that name a separate runtime image which the lock could not pin.
+    pub(crate) unpinned_runtimes: Vec<Repository>,
 }
 
-/// Solves a project's graph, keeping the versions of `previous` where it can.
-pub async fn resolve(
-    client: &Client,
-    project: &Project,
-    previous: Option<&Lock>,
-    options: &Options,
-) -> Result<Solution> {
-    let is_settled = |lock: &&Lock| {
-        options.upgrade == Upgrade::Nothing
-            && lock.resolution == options.resolution
-            && project.check_fresh(lock).is_ok()
-    };
-    if let Some(lock) = previous.filter(is_settled) {
-        match audit(client, project, lock).await {
-            Ok(Audit { warnings, .. }) => return Ok(Solution { lock: lock.clone(), warnings }),
+/// Chooses a version of every package that `request` needs, reading through `client` as it is given.
+///
+/// This is the solver alone. [`ops::lock`](crate::ops::lock) also applies a project's mirrors and trust policy.
+///
+/// # Errors
+///
+/// [`Error::Conflict`] if no set of versions fits, and any other error if a package that is needed cannot be read.
+pub async fn resolve(client: &Client, request: &Request, preferences: &Preferences) -> Result<Solution> {
+    if let Some(lock) = preferences.settled_lock(request) {
+        match tokio::try_join!(audit(client, lock), moved_tags(client, lock.packages()).map(Ok)) {
+            Ok((Audit { unpinned_runtimes, .. }, tags)) => {
+                let warnings = tags.iter().map(MovedTag::warning).collect();
+                return Ok(Solution { lock: lock.clone(), warnings, unpinned_runtimes });
+            }
             // An edited entry is made again from its digest.
-            Err(Error::Project(project::Error::Stale { .. })) => {}
+            Err(Error::Edited(_)) => {}
             Err(error) => return Err(error),
         }
     }
-    let releases = solve(Registries::new(client, project), project, previous, options).await?;
-    let mut warnings = check_kinds(project, &releases)?;
-    let packages = candidate::with_runtimes(client, project, &releases, previous, options, &mut warnings).await?;
-    let lock = Lock::new(project, options.resolution, packages);
-    project.check_installable(&lock)?;
-    let is_kept = |locked: &&Locked| {
-        previous
-            .and_then(|lock| lock.get(&locked.package))
-            .is_some_and(|old| old.version == locked.version && old.digest == locked.digest)
-    };
-    warnings.extend(audit::moved_tags(client, lock.packages().iter().filter(is_kept)).await);
+    let chosen = solve(Registries::new(client, request), request, preferences).await?;
+    let mut warnings = check_kinds(request, &chosen)?;
+    let pinned = runtime::pin_all(client, request, &chosen, preferences).await?;
+    warnings.extend(pinned.warnings);
+    let lock = Lock::new(request, preferences.resolution, pinned.packages);
+    request.check_installable(&lock)?;
+    let kept = lock.packages().iter().filter(|locked| preferences.had(&locked.reference()));
+    warnings.extend(moved_tags(client, kept).await.iter().map(MovedTag::warning));
     warnings.extend(graph_warnings(&lock));
-    Ok(Solution { lock, warnings })
+    Ok(Solution { lock, warnings, unpinned_runtimes: pinned.unpinned })
+}
+
+/// The root that asks for what `reference` names now, and that reference with its digest.
+pub(crate) async fn exact_root(client: &Client, reference: &Reference) -> Result<(Root, Reference)> {
+    let digest = client.image(reference)?.manifest().await?.digest();
+    Ok((Root::exactly(reference, digest), reference.repository().pinned(reference.tag(), digest)))
 }
 
 async fn solve(
     universe: Arc<dyn Universe>,
-    project: &Project,
-    previous: Option<&Lock>,
-    options: &Options,
-) -> Result<Vec<Arc<candidate::Candidate>>> {
-    let catalog = Catalog::new(universe, Preferences::new(project, previous, options));
+    request: &Request,
+    preferences: &Preferences,
+) -> Result<Vec<Arc<Candidate>>> {
+    let catalog = Catalog::new(universe, Ranking::new(request, preferences));
     let _stop_fetching = catalog.stop_on_drop();
     // The last lock is a good guess at the graph, so no level need wait for the one above it.
-    previous.iter().flat_map(|lock| lock.packages()).for_each(|locked| drop(catalog.versions(&locked.package)));
-    let (project, runtime) = (project.clone(), tokio::runtime::Handle::current());
-    tokio::task::spawn_blocking(move || solver::run(&catalog, &project, runtime)).await.map_err(|_| Error::Stopped)?
+    for locked in preferences.previous.iter().flat_map(Lock::packages) {
+        drop(catalog.versions(&locked.package));
+    }
+    let request = request.clone();
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::spawn_blocking(move || solver::run(&catalog, &request, runtime)).await.map_err(|_| Error::Stopped)?
 }
 
 /// The author of the root file can correct a wrong kind. A third party's is installed as what it is.
-fn check_kinds(project: &Project, releases: &[Arc<candidate::Candidate>]) -> Result<Vec<Warning>> {
-    let kinds: HashMap<_, _> = releases.iter().map(|release| (&release.entry.package, release.entry.kind)).collect();
+fn check_kinds(request: &Request, chosen: &[Arc<Candidate>]) -> Result<Vec<Warning>> {
+    let kinds: HashMap<_, _> =
+        chosen.iter().map(|candidate| (&candidate.entry.package, candidate.entry.kind)).collect();
     let mismatch = |package, declared: Option<Kind>| {
         declared.zip(kinds.get(package).copied()).filter(|(declared, actual)| declared != actual)
     };
-    for root in &project.roots {
+    for root in &request.roots {
         if let Some((declared, actual)) = mismatch(&root.package, root.kind) {
-            return Err(Error::WrongKind { package: root.package.clone(), file: project.label(), declared, actual });
+            let file = request.origin.to_string();
+            return Err(Error::WrongKind { package: root.package.clone(), file, declared, actual });
         }
     }
-    let declarations = releases.iter().flat_map(|release| {
-        release.declared.iter().map(move |(edge, kind)| (&release.entry.package, &edge.package, *kind))
-    });
-    let warn = |(parent, package, declared)| {
-        let (declared, actual) = mismatch(package, declared)?;
-        Some(Warning::new(format!(
-            "`{parent}` declares `{package}` to be a {declared}, but it is a {actual}, and is locked as one"
-        )))
-    };
-    Ok(declarations.filter_map(warn).collect())
+    let mut warnings = Vec::new();
+    for parent in chosen {
+        for (edge, declared) in &parent.declared {
+            if let Some((declared, actual)) = mismatch(&edge.package, *declared) {
+                warnings.push(Warning::new(format!(
+                    "`{}` declares `{}` to be a {declared}, but it is a {actual}, and is locked as one",
+                    parent.entry.package, edge.package
+                )));
+            }
+        }
+    }
+    Ok(warnings)
 }
 
 fn graph_warnings(lock: &Lock) -> Vec<Warning> {

@@ -3,16 +3,17 @@
 use futures::future::try_join_all;
 use serde::Serialize;
 
-use super::{Options, Result, Upgrade, audit, candidate, solve, versions};
-use crate::Warning;
+use super::{Preferences, Result, Upgrade, candidate, solve, versions};
 use crate::oci::{Client, Repository, Tag};
-use crate::project::{Graph, Lock, Locked, Project};
+use crate::package::Requirement;
+use crate::project::{Graph, Lock, Locked, Request};
 
 /// A package that is not at its latest version.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Outdated {
-    /// Which package.
+    /// The package's upstream name.
     pub package: Repository,
     /// What is locked.
     pub current: String,
@@ -24,16 +25,16 @@ pub struct Outdated {
     pub held_by: Vec<String>,
 }
 
-/// Solves again with every version let go, and compares. Also reports tags that have moved.
-pub async fn outdated(client: &Client, project: &Project, lock: &Lock) -> Result<(Vec<Outdated>, Vec<Warning>)> {
-    let options = Options { upgrade: Upgrade::Everything, ..Options::default() };
+/// Solves again with every version let go, and compares.
+pub(crate) async fn outdated(client: &Client, request: &Request, lock: &Lock) -> Result<Vec<Outdated>> {
+    let preferences =
+        Preferences { previous: Some(lock.clone()), upgrade: Upgrade::Everything, ..Preferences::default() };
     let listing = try_join_all(lock.packages().iter().map(|locked| versions(client, &locked.package)));
-    let moved = async { Ok(audit::moved_tags(client, lock.packages().iter()).await) };
-    let solving = solve(candidate::Registries::new(client, project), project, Some(lock), &options);
-    let (releases, lists, warnings) = tokio::try_join!(solving, listing, moved)?;
-    let upgraded =
-        Lock::new(project, options.resolution, releases.iter().map(|release| release.entry.clone()).collect());
-    project.check_installable(&upgraded)?;
+    let solving = solve(candidate::Registries::new(client, request), request, &preferences);
+    let (chosen, lists) = tokio::try_join!(solving, listing)?;
+    let entries = chosen.iter().map(|candidate| candidate.entry.clone()).collect();
+    let upgraded = Lock::new(request, preferences.resolution, entries);
+    request.check_installable(&upgraded)?;
     let graph = &Graph::new(&upgraded);
     let rows = lock.packages().iter().zip(&lists).filter_map(|(locked, versions)| {
         let (version, latest) = versions.latest()?;
@@ -42,7 +43,7 @@ pub async fn outdated(client: &Client, project: &Project, lock: &Lock) -> Result
             || allowed.and_then(Locked::semver) > locked.semver();
         is_behind.then_some(async move {
             let held_by = match allowed.filter(|allowed| allowed.semver().as_ref() < Some(version)) {
-                Some(allowed) => holders(client, project, graph, allowed, latest).await?,
+                Some(allowed) => holders(client, request, graph, allowed, latest).await?,
                 None => Vec::new(),
             };
             Ok::<_, super::Error>(Outdated {
@@ -54,25 +55,28 @@ pub async fn outdated(client: &Client, project: &Project, lock: &Lock) -> Result
             })
         })
     });
-    Ok((try_join_all(rows).await?, warnings))
+    try_join_all(rows).await
 }
 
+/// What keeps a package below its latest version: its dependants, or else what that version needs.
 async fn holders(
     client: &Client,
-    project: &Project,
+    request: &Request,
     graph: &Graph<'_>,
     allowed: &Locked,
     latest: &Tag,
 ) -> Result<Vec<String>> {
-    let candidate = Locked { version: latest.clone().into(), digest: crate::oci::Digest::of(b""), ..allowed.clone() };
+    let admits_latest = |requirement: &Requirement| match (requirement, latest.version()) {
+        (Requirement::Range(constraint), Some(version)) => constraint.matches(&version, request.dialect()),
+        _ => false,
+    };
     let name = |parent: Option<&Locked>| {
         parent.map_or_else(
-            || project.label(),
+            || request.origin.to_string(),
             |parent| format!("{} {}", parent.package.base_name(), parent.short_version()),
         )
     };
-    let links =
-        graph.above(&allowed.package).iter().filter(|link| !candidate.satisfies(link.version, project.dialect()));
+    let links = graph.above(&allowed.package).iter().filter(|link| !admits_latest(link.version));
     let parents: Vec<_> = links.map(|link| format!("{} ({})", name(link.parent), link.version)).collect();
     if !parents.is_empty() {
         return Ok(parents);
@@ -80,10 +84,10 @@ async fn holders(
     if allowed.is_family_root() {
         return Ok(vec!["its family's newest member".into()]);
     }
-    let newest = candidate::read(client, &allowed.package.at(latest.clone()), project.target.as_ref()).await?.0.entry;
-    let objection = project.target.as_ref().and_then(|target| graph.lock.objection_to(&newest, target));
+    let newest = candidate::read(client, &allowed.package.at(latest.clone()), request.target.as_ref()).await?.0.entry;
+    let objection = request.target.as_ref().and_then(|target| graph.lock.objection_to(&newest, target));
     let unmet = newest.depends_on.iter().filter(|edge| {
-        graph.lock.get(&edge.package).is_none_or(|locked| !locked.satisfies(&edge.version, project.dialect()))
+        graph.lock.get(&edge.package).is_none_or(|locked| !locked.satisfies(&edge.version, request.dialect()))
     });
     Ok(objection
         .into_iter()

@@ -7,7 +7,7 @@ use super::candidate::Candidate;
 use super::*;
 use crate::oci::{Digest, Reference, Tag};
 use crate::package::Requirement;
-use crate::project::{Edge, Root};
+use crate::project::{Edge, Locked, Resolution, Root};
 
 const PACKAGES: usize = 5;
 const VERSIONS: usize = 3;
@@ -113,20 +113,20 @@ fn every_choice() -> impl Iterator<Item = Choice> {
 struct Case<'a> {
     universe: &'a [Vec<Needs>],
     roots: Needs,
-    project: Project,
+    request: Request,
 }
 
 impl<'a> Case<'a> {
     fn new(universe: &'a [Vec<Needs>], roots: Needs, target: Option<&str>) -> Self {
         let entries = roots.iter().map(|(package, version)| Root::new(name(*package), version.clone())).collect();
-        Self { universe, roots, project: Project::of_roots(entries, target.map(|target| target.parse().unwrap())) }
+        Self { universe, roots, request: Request::new(entries, target.map(|target| target.parse().unwrap())) }
     }
 
     fn is_valid(&self, choice: &Choice) -> bool {
         let holds = |(package, requirement): &(usize, Requirement)| {
             choice[*package].is_some_and(|version| match requirement {
                 Requirement::Digest(wanted) => *wanted == digest(*package, version),
-                Requirement::Range(range) => range.matches(&tag(version).version().unwrap(), self.project.dialect()),
+                Requirement::Range(range) => range.matches(&tag(version).version().unwrap(), self.request.dialect()),
             })
         };
         let is_met = |package: usize| choice[package].is_none_or(|at| self.universe[package][at].iter().all(holds));
@@ -141,18 +141,19 @@ impl<'a> Case<'a> {
 
     /// Solves with replies in two orders, and checks what holds of every answer.
     fn solve(&self, previous: Option<&Lock>, upgrade: Upgrade, resolution: Resolution) -> Option<Lock> {
-        let (project, options) = (&self.project, Options { upgrade, resolution });
+        let request = &self.request;
+        let preferences = Preferences { previous: previous.cloned(), upgrade, resolution, ..Preferences::default() };
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         let [first, second] = [1, 2].map(|seed| {
             let universe = Arc::new(Random(self.universe.to_vec(), seed));
-            let releases = runtime.block_on(solve(universe, project, previous, &options)).map_err(|e| e.to_string())?;
-            Ok::<_, String>(Lock::new(project, resolution, releases.iter().map(|it| it.entry.clone()).collect()))
+            let releases = runtime.block_on(solve(universe, request, &preferences)).map_err(|e| e.to_string())?;
+            Ok::<_, String>(Lock::new(request, resolution, releases.iter().map(|it| it.entry.clone()).collect()))
         });
         assert_eq!(first, second);
         match &first {
             Ok(lock) => {
                 assert!(self.is_valid(&choice_of(lock)));
-                project.check_fresh(lock).unwrap();
+                assert!(request.is_answered_by(lock));
                 assert_eq!(Lock::parse(&yaml::Source::new("lock".into(), lock.to_text())).unwrap(), *lock);
             }
             Err(message) => {
@@ -246,5 +247,5 @@ proptest! {
 /// A lock for `resolution` with room to move, since its versions come from the other end.
 fn aged_lock(case: &Case<'_>, resolution: Resolution) -> Option<Lock> {
     let other = if resolution == Resolution::Lowest { Resolution::Highest } else { Resolution::Lowest };
-    Some(Lock::new(&case.project, resolution, case.solve(None, Upgrade::Nothing, other)?.packages().to_vec()))
+    Some(Lock::new(&case.request, resolution, case.solve(None, Upgrade::Nothing, other)?.packages().to_vec()))
 }

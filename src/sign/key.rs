@@ -17,6 +17,7 @@ use sigstore_crypto::{KeyPair, VerificationKey};
 use sigstore_types::{DerPublicKey, SignatureBytes};
 
 use super::{Error, Result};
+use crate::Cause;
 use crate::files::{self, AtomicFile, Readers};
 
 const PRIVATE_LABELS: [&str; 2] = ["ENCRYPTED SIGSTORE PRIVATE KEY", "ENCRYPTED COSIGN PRIVATE KEY"];
@@ -24,11 +25,14 @@ const COST: u64 = 1 << 16;
 
 /// A key file, or `env://NAME` for a key in a variable.
 #[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum KeySource {
     /// A PEM file.
     File(PathBuf),
     /// The name of a variable that holds the PEM text.
     Variable(String),
+    /// The PEM text of a public key that a release recorded, if it could be read at the time.
+    Recorded(Option<String>),
 }
 
 impl FromStr for KeySource {
@@ -45,6 +49,7 @@ impl fmt::Display for KeySource {
             Self::File(path) if is_pasted(path) => f.write_str("(text)"),
             Self::File(path) => path.display().fmt(f),
             Self::Variable(name) => write!(f, "env://{name}"),
+            Self::Recorded(_) => f.write_str("(recorded in the cluster)"),
         }
     }
 }
@@ -55,8 +60,8 @@ fn is_pasted(path: &Path) -> bool {
 }
 
 impl KeySource {
-    fn unusable(&self, reason: impl ToString) -> Error {
-        Error::Key { origin: self.to_string(), reason: reason.to_string() }
+    fn unusable(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        Error::Key { origin: self.to_string(), cause: Cause::new(cause) }
     }
 
     fn read(&self) -> Result<pem::Pem> {
@@ -69,6 +74,9 @@ impl KeySource {
             }
             Self::File(path) => files::read(path, 1 << 20)?,
             Self::Variable(name) => std::env::var(name).map_err(|_| self.unusable("the variable is not set"))?.into(),
+            Self::Recorded(pem) => {
+                pem.clone().ok_or_else(|| self.unusable("it was not at hand when the release was made"))?.into()
+            }
         };
         pem::parse(encoding_rs::UTF_8.decode(&bytes).0.as_bytes()).map_err(|_| self.unusable("it is not in PEM form"))
     }
@@ -100,10 +108,10 @@ impl PrivateKey {
             Some((cost, bytes(&sealed["kdf"]["salt"])?, nonce, bytes(&sealed["ciphertext"])?))
         };
         let (cost, salt, nonce, ciphertext) = parts().ok_or_else(|| source.unusable("it is damaged"))?;
-        let password = password().map_err(|error| source.unusable(format!("cannot read its password: {error}")))?;
+        let password = password().map_err(|error| Error::NoPassword { origin: source.to_string(), cause: error })?;
         let pkcs8 = secretbox(&password, &salt, cost)
             .decrypt(&nonce.into(), &ciphertext[..])
-            .map_err(|_| Error::Password(source.to_string()))?;
+            .map_err(|_| Error::WrongPassword { origin: source.to_string() })?;
         KeyPair::from_pkcs8_der(&pkcs8).and_then(Self::new).map_err(|error| source.unusable(error))
     }
 
@@ -128,18 +136,18 @@ fn secretbox(password: &str, salt: &[u8], cost: u64) -> XSalsa20Poly1305 {
 pub fn generate_key_files(prefix: &Path, password: impl FnOnce() -> std::io::Result<String>) -> Result<[PathBuf; 2]> {
     let paths = ["key", "pub"].map(|extension| prefix.with_added_extension(extension));
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
-        return Err(Error::KeyExists(taken.display().to_string()));
+        return Err(Error::KeyExists(taken.clone()));
     }
     let source = KeySource::File(paths[0].clone());
-    let password = password().map_err(|error| source.unusable(format!("cannot read its password: {error}")))?;
+    let password = password().map_err(|error| Error::NoPassword { origin: source.to_string(), cause: error })?;
     let (private, public) = generate(&password).ok_or_else(|| source.unusable("the system gave no random numbers"))?;
-    let mut drafts = Vec::new();
+    let mut written = Vec::new();
     for (path, text, readers) in [(&paths[0], private, Readers::Owner), (&paths[1], public, Readers::Anyone)] {
-        let draft = drafts.push_mut(AtomicFile::new(path, readers)?);
-        draft.write_all(text.as_bytes())?;
-        draft.sync()?;
+        let file = written.push_mut(AtomicFile::new(path, readers)?);
+        file.write_all(text.as_bytes())?;
+        file.sync()?;
     }
-    drafts.into_iter().try_for_each(AtomicFile::commit_new)?;
+    written.into_iter().try_for_each(AtomicFile::commit_new)?;
     Ok(paths)
 }
 

@@ -7,23 +7,26 @@ mod key;
 mod payload;
 mod policy;
 mod read;
+mod record;
 mod services;
 mod signer;
 mod verify;
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 pub use self::read::{Listed, list};
 pub use key::{KeySource, PrivateKey, PublicKey, generate_key_files};
 pub use policy::{Authority, Matcher, Policy, Rule};
-pub use services::{DEFAULT_FULCIO, DEFAULT_REKOR, Keyless};
+pub(crate) use record::PolicyRecord;
+pub use services::{DEFAULT_FULCIO, DEFAULT_REKOR, Keyless, TokenError};
 pub use signer::Signer;
-pub use verify::{Verdict, Verifier};
+pub use verify::{TrustedRoot, Verdict, Verifier};
 
 use crate::diagnostic::{Excerpt, joined};
-use crate::{Diagnostic, Failure, FileError, oci};
+use crate::{Cause, Diagnostic, Failure, FileError, oci};
 
 /// One of cosign's two ways of storing a signature.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -44,6 +47,7 @@ impl fmt::Display for Format {
 /// Why a package is not trusted.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Rejection {
     #[error("no trust rule covers it")]
     Uncovered,
@@ -78,25 +82,55 @@ pub enum Rejection {
 /// A failure to sign or to verify.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] oci::Error),
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("cannot use the key `{origin}`: {reason}")]
-    Key { origin: String, reason: String },
-    #[error("the password does not open `{0}`")]
-    Password(String),
-    #[error("`{0}` already exists, and a key is never overwritten")]
-    KeyExists(String),
-    #[error("cannot use the trusted root `{origin}`: {}", Excerpt(.reason))]
-    TrustedRoot { origin: String, reason: String },
+    #[error("cannot use the key `{origin}`: {cause}")]
+    Key {
+        origin: String,
+        #[source]
+        cause: Cause,
+    },
+    #[error("cannot use the key `{origin}`: cannot read its password: {cause}")]
+    NoPassword {
+        origin: String,
+        #[source]
+        cause: std::io::Error,
+    },
+    #[error("the password does not open `{origin}`")]
+    WrongPassword { origin: String },
+    #[error("`{}` already exists, and a key is never overwritten", .0.display())]
+    KeyExists(PathBuf),
+    #[error("cannot use the trusted root `{origin}`: {cause}")]
+    TrustedRoot {
+        origin: String,
+        #[source]
+        cause: Cause,
+    },
+    #[error("a keyless signer needs exactly one {field}, as text or as an expression")]
+    IncompleteIdentity { field: &'static str },
+    #[error("the {field} `{}` is not a regular expression", Excerpt(.text))]
+    Expression {
+        field: &'static str,
+        text: String,
+        #[source]
+        cause: regex::Error,
+    },
     #[error("there is no usable OIDC token for keyless signing: {0}")]
-    NoToken(String),
-    #[error("`{service}` failed: {}", Excerpt(.reason))]
-    Service { service: String, reason: String },
-    #[error("`{0}` has no name, and a signature names the repository that it is for")]
-    Unnamed(String),
+    NoToken(#[source] TokenError),
+    #[error("`{service}` has no TLS")]
+    InsecureService { service: String },
+    #[error("`{service}` failed: {cause}")]
+    Service {
+        service: String,
+        #[source]
+        cause: Cause,
+    },
+    #[error("`{place}` has no name, and a signature names the repository that it is for")]
+    Unnamed { place: String },
     #[error("`{package}` is not trusted: {}", joined(.reasons, "; "))]
     Untrusted { package: String, reasons: Vec<Rejection> },
     /// One error for each package of a graph that fails.
@@ -117,10 +151,10 @@ impl Diagnostic for Error {
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::Store(error) => return error.hint(),
-            Self::Password(_) => "give it in `COSIGN_PASSWORD`, or at the prompt".into(),
+            Self::WrongPassword { .. } => "give it in `COSIGN_PASSWORD`, or at the prompt".into(),
             Self::KeyExists(_) => "move it away, or choose other names with `--output-key-prefix`".into(),
             Self::NoToken(_) => "in GitHub Actions, grant `id-token: write`; in GitLab, declare `SIGSTORE_ID_TOKEN` under `id_tokens` with `aud: sigstore`".into(),
-            Self::Unnamed(_) => "`xpkg push LOCATION --key KEY` publishes and signs it".into(),
+            Self::Unnamed { .. } => "`xpkg push LOCATION --key KEY` publishes and signs it".into(),
             Self::Untrusted { reasons, .. } if reasons.contains(&Rejection::Uncovered) => "add a rule to `trust` with a `key`, an `issuer` and `subject`, or `unsigned: true`".into(),
             _ => return None,
         })

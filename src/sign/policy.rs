@@ -1,11 +1,13 @@
 //! Whose signature each package needs.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use regex::Regex;
+use regex_syntax::hir::Look;
 
-use super::{KeySource, Verdict, Verifier};
-use crate::oci::{Client, Prefix, Reference, Repository};
+use super::{Error, KeySource, Result, TrustedRoot};
+use crate::oci::{Prefix, Repository};
 
 /// A way to recognise an issuer or a subject.
 #[derive(Clone, Debug)]
@@ -17,14 +19,27 @@ pub enum Matcher {
 }
 
 impl Matcher {
-    /// Takes whichever of the two is given; `name` is what the error calls them.
-    pub fn either(name: &str, exact: Option<String>, expression: Option<String>) -> Result<Self, String> {
+    /// Takes whichever of the two is given. `field` is `issuer` or `subject`, for the error.
+    ///
+    /// # Errors
+    ///
+    /// Unless exactly one is given, or if the expression does not parse.
+    pub fn either(field: &'static str, exact: Option<String>, expression: Option<String>) -> Result<Self> {
         match (exact, expression) {
             (Some(text), None) if !text.is_empty() => Ok(Self::Exact(text)),
-            (None, Some(text)) if !text.is_empty() => Regex::new(&text)
-                .map(Self::Expression)
-                .map_err(|_| format!("the {name} `{text}` is not a regular expression")),
-            _ => Err(format!("a keyless signer needs exactly one {name}, as text or as an expression")),
+            (None, Some(text)) if !text.is_empty() => {
+                Regex::new(&text).map(Self::Expression).map_err(|cause| Error::Expression { field, text, cause })
+            }
+            _ => Err(Error::IncompleteIdentity { field }),
+        }
+    }
+
+    /// Whether every match must begin at the start of the text. `^a|b` is not anchored.
+    pub(crate) fn is_anchored(&self) -> bool {
+        match self {
+            Self::Exact(_) => true,
+            Self::Expression(expression) => regex_syntax::parse(expression.as_str())
+                .is_ok_and(|parsed| parsed.properties().look_set_prefix().contains(Look::Start)),
         }
     }
 
@@ -38,6 +53,7 @@ impl Matcher {
 
 /// Who must have signed.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Authority {
     /// The holder of a key.
     Key(KeySource),
@@ -48,7 +64,7 @@ pub enum Authority {
         /// The workflow or the email address.
         subject: Matcher,
     },
-    /// Nobody.
+    /// Nobody: the package is allowed without a signature.
     Unsigned,
 }
 
@@ -64,6 +80,7 @@ impl fmt::Display for Authority {
 
 /// What the packages under one prefix need.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Rule {
     /// Matched against upstream names, on path boundaries.
     pub prefix: Prefix,
@@ -73,36 +90,31 @@ pub struct Rule {
     pub attestations: Vec<String>,
 }
 
+impl Rule {
+    /// Whether the rule asks for no signature.
+    pub fn allows_unsigned(&self) -> bool {
+        matches!(self.authority, Authority::Unsigned)
+    }
+}
+
 /// The `trust` of a project. With no rules, nothing is checked.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Policy {
     /// The rules, in any order.
     pub rules: Vec<Rule>,
     /// A Sigstore trusted root to use in place of the public one.
-    pub trusted_root: Option<std::path::PathBuf>,
+    pub trusted_root: Option<TrustedRoot>,
 }
 
 impl Policy {
-    /// One verdict for each package, or none if there are no rules. The error names every package that fails.
-    ///
-    /// A reference with no digest is checked at the digest that its tag has now.
-    pub async fn enforce(
-        &self,
-        client: &Client,
-        packages: impl IntoIterator<Item = Reference>,
-    ) -> super::Result<Vec<Verdict>> {
-        if self.rules.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut pinned = Vec::new();
-        for package in packages {
-            let digest = match package.identifier().digest() {
-                Some(digest) => digest,
-                None => client.image(&package)?.digest().await?,
-            };
-            pinned.push((package, digest));
-        }
-        Verifier::new(self.trusted_root.as_deref())?.enforce(client, self, &pinned).await
+    pub(crate) fn new(rules: Vec<Rule>, trusted_root: Option<PathBuf>) -> Self {
+        Self { rules, trusted_root: trusted_root.map(TrustedRoot::File) }
+    }
+
+    /// Whether there is no rule, so that nothing is checked.
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
     }
 
     /// The rules with the longest prefix that matches. Any one suffices, which lets a key be rotated.

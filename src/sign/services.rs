@@ -12,6 +12,7 @@ use url::Url;
 
 use super::key::to_pem;
 use super::{Error, PrivateKey, Result};
+use crate::Cause;
 use crate::oci::{self, Client};
 
 /// The public certificate authority.
@@ -19,9 +20,11 @@ pub const DEFAULT_FULCIO: &str = "https://fulcio.sigstore.dev";
 /// The public transparency log. It speaks version 1, whose signed receipts Crossplane needs.
 pub const DEFAULT_REKOR: &str = "https://rekor.sigstore.dev";
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How to get a short-lived certificate.
+#[derive(Clone)]
+#[non_exhaustive]
 pub struct Keyless {
     /// The certificate authority.
     pub fulcio: Url,
@@ -29,28 +32,50 @@ pub struct Keyless {
     pub token: Option<String>,
 }
 
-fn failed(url: &Url, reason: impl ToString) -> Error {
-    Error::Service { service: url.origin().ascii_serialization(), reason: reason.to_string() }
+/// Why there is no OIDC token to sign with.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
+pub enum TokenError {
+    #[error("`SIGSTORE_ID_TOKEN` is not set, and GitHub Actions offers none")]
+    Absent,
+    #[error("the one that was given is not a JWT")]
+    Malformed,
+    #[error("it has expired")]
+    Expired,
+    #[error("`ACTIONS_ID_TOKEN_REQUEST_URL` is not a URL")]
+    BadRequestUrl,
+}
+
+fn failed(url: &Url, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::Service { service: url.origin().ascii_serialization(), cause: Cause::new(cause) }
 }
 
 fn http<'a>(client: &'a Client, url: &Url) -> Result<&'a reqwest::Client> {
-    match () {
-        () if client.is_offline() => Err(failed(url, "xpkg is offline")),
-        () if !client.network().is_safe(url) => {
-            Err(oci::Error::Setup(format!("`{}` has no TLS", url.origin().ascii_serialization())).into())
-        }
-        () => Ok(client.network().client(url)?),
+    if client.is_offline() {
+        return Err(failed(url, "xpkg is offline"));
     }
+    if !client.network().is_safe(url) {
+        return Err(Error::InsecureService { service: url.origin().ascii_serialization() });
+    }
+    Ok(client.network().client(url)?)
 }
 
 async fn call(url: &Url, request: reqwest::RequestBuilder) -> Result<Value> {
     let describe = |error: reqwest::Error| failed(url, oci::root_cause(&error));
-    let response = request.timeout(PATIENCE).send().await.map_err(describe)?;
+    let response = request.timeout(TIMEOUT).send().await.map_err(describe)?;
     let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
     if status.is_success() {
         Ok(body)
     } else {
         Err(failed(url, format!("{status} {}", body["message"].as_str().unwrap_or_default())))
+    }
+}
+
+impl Default for Keyless {
+    /// The public Sigstore, with the token of the GitHub Actions job.
+    fn default() -> Self {
+        Self { fulcio: DEFAULT_FULCIO.parse().expect("the default is a URL"), token: None }
     }
 }
 
@@ -61,10 +86,9 @@ impl Keyless {
             Some(token) => token.clone(),
             None => github_token(client).await?,
         };
-        let token = IdentityToken::from_jwt(token.trim())
-            .map_err(|_| Error::NoToken("the one that was given is not a JWT".into()))?;
+        let token = IdentityToken::from_jwt(token.trim()).map_err(|_| Error::NoToken(TokenError::Malformed))?;
         if token.is_expired() {
-            return Err(Error::NoToken("it has expired".into()));
+            return Err(Error::NoToken(TokenError::Expired));
         }
         let key =
             KeyPair::generate_ecdsa_p256().and_then(PrivateKey::new).map_err(|error| failed(&self.fulcio, error))?;
@@ -73,7 +97,7 @@ impl Keyless {
             .build();
         let request = async { fulcio?.create_signing_certificate(&token, &key.pair).await };
         let issued =
-            tokio::time::timeout(PATIENCE, request).await.map_err(|_| failed(&self.fulcio, "it did not answer"))?;
+            tokio::time::timeout(TIMEOUT, request).await.map_err(|_| failed(&self.fulcio, "it did not answer"))?;
         let issued = issued
             .map_err(|error| failed(&self.fulcio, error.to_string().replace(token.expose_secret(), "(token)")))?;
         Ok((
@@ -91,9 +115,9 @@ async fn github_token(client: &Client) -> Result<String> {
     let variables =
         ["ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"].map(|name| std::env::var(name).ok());
     let [Some(url), Some(secret)] = variables else {
-        return Err(Error::NoToken("`SIGSTORE_ID_TOKEN` is not set, and GitHub Actions offers none".into()));
+        return Err(Error::NoToken(TokenError::Absent));
     };
-    let mut url: Url = url.parse().map_err(|_| Error::NoToken("`ACTIONS_ID_TOKEN_REQUEST_URL` is not a URL".into()))?;
+    let mut url: Url = url.parse().map_err(|_| Error::NoToken(TokenError::BadRequestUrl))?;
     url.query_pairs_mut().append_pair("audience", "sigstore");
     let reply = call(&url, http(client, &url)?.get(url.clone()).bearer_auth(secret)).await?;
     reply["value"].as_str().map(Into::into).ok_or_else(|| failed(&url, "it gave no token"))

@@ -9,6 +9,7 @@ use url::Url;
 use super::payload::{self, SIGNATURE_PREDICATE};
 use super::read::{self, StoredSignature};
 use super::{Error, Format, Keyless, PrivateKey, Result, services};
+use crate::Cause;
 use crate::oci::{Assembly, Attacher, Client, Digest, Manifest, Sink, media};
 
 /// A key, with the certificate and the log that go with it.
@@ -41,7 +42,7 @@ impl Signer {
     /// Signs `digest` in each of `formats` that this key has not signed it in, and says which those were.
     pub async fn sign(&self, client: &Client, sink: &Sink, digest: Digest, formats: &[Format]) -> Result<Vec<Format>> {
         if sink.name().is_unnamed() {
-            return Err(Error::Unnamed(sink.place()));
+            return Err(Error::Unnamed { place: sink.place() });
         }
         let (subject, existing) =
             tokio::try_join!(async { Ok(sink.manifest(&digest.into()).await?) }, read::read_all(sink, digest))?;
@@ -72,7 +73,7 @@ impl Signer {
             .pair
             .sign(message)
             .map(|signature| signature.to_base64())
-            .map_err(|error| Error::Key { origin: "given".into(), reason: error.to_string() })
+            .map_err(|error| Error::Key { origin: "given".into(), cause: Cause::new(error) })
     }
 
     fn public_pem(&self) -> String {
@@ -124,9 +125,10 @@ impl Signer {
             let entry = services::log_envelope(client, rekor, &envelope, &self.public_pem())
                 .await?
                 .to_bundle_entry(KindVersion::DsseV001);
-            material["tlogEntries"] = json!([
-                entry.map_err(|error| Error::Service { service: rekor.to_string(), reason: error.to_string() })?
-            ]);
+            material["tlogEntries"] =
+                json!(
+                    [entry.map_err(|error| Error::Service { service: rekor.to_string(), cause: Cause::new(error) })?]
+                );
         }
         let bundle =
             json!({"mediaType": payload::BUNDLE_TYPE, "verificationMaterial": material, "dsseEnvelope": envelope});

@@ -1,12 +1,11 @@
 //! Decides whether an image's signatures satisfy an authority. Nothing but its store is contacted.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use futures::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use sigstore_types::{Artifact, Sha256Hash, SignatureContent};
-use sigstore_verify::trust_root::{SigstoreInstance, TrustedRoot};
+use sigstore_verify::trust_root::{self, SigstoreInstance};
 use sigstore_verify::{
     CertificateError, PublicKeyVerificationPolicy, TransparencyLogError, VerificationPolicy, VerificationResult,
 };
@@ -14,12 +13,13 @@ use sigstore_verify::{
 use super::payload::{self, SIGNATURE_PREDICATE};
 use super::read::{self, StoredSignature};
 use super::{Authority, Error, Format, Matcher, Policy, PublicKey, Rejection, Result};
-use crate::files;
-use crate::oci::{Client, Digest, Image, Reference, RepositoryReader};
+use crate::oci::{Digest, Image, Reference, RepositoryReader};
+use crate::{Cause, files};
 
 /// That a package is trusted, and on what grounds.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Verdict {
     /// The package, by digest.
     pub package: Reference,
@@ -31,11 +31,43 @@ pub struct Verdict {
     pub cluster_accepts: bool,
 }
 
+impl Verdict {
+    /// Whether a signature was verified, as opposed to the package being allowed without one.
+    pub fn is_signed(&self) -> bool {
+        !self.formats.is_empty()
+    }
+}
+
+/// The certificate authorities and logs of a Sigstore other than the public one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum TrustedRoot {
+    /// A `trusted_root.json`.
+    File(PathBuf),
+    /// The text of such a file, as a release recorded it.
+    Recorded(String),
+}
+
+impl TrustedRoot {
+    pub(super) fn text(&self) -> Result<String> {
+        match self {
+            Self::File(path) => Ok(encoding_rs::UTF_8.decode(&files::read(path, 16 << 20)?).0.into_owned()),
+            Self::Recorded(text) => Ok(text.clone()),
+        }
+    }
+}
+
 /// Checks signatures against one Sigstore trusted root.
 pub struct Verifier {
-    root_file: Option<PathBuf>,
+    root: Option<TrustedRoot>,
     /// Loaded on first use, since a key signature with no log entry needs none.
-    sigstore: OnceLock<Result<sigstore_verify::Verifier, String>>,
+    sigstore: OnceLock<Result<sigstore_verify::Verifier, Cause>>,
+}
+
+/// One way to be trusted: this authority has signed statements of all these types.
+struct Demand<'a> {
+    authority: &'a Authority,
+    predicate_types: Vec<&'a str>,
 }
 
 /// A signature that holds.
@@ -45,10 +77,14 @@ struct Valid {
 }
 
 impl Verifier {
-    /// Uses the public Sigstore root that is built in, unless a file is given.
-    pub fn new(trusted_root: Option<&Path>) -> Result<Self> {
-        let verifier = Self { root_file: trusted_root.map(Into::into), sigstore: OnceLock::new() };
-        if trusted_root.is_some() {
+    /// Uses the public Sigstore root that is built in, unless another is given.
+    ///
+    /// # Errors
+    ///
+    /// If the given root cannot be read.
+    pub fn new(root: Option<TrustedRoot>) -> Result<Self> {
+        let verifier = Self { root, sigstore: OnceLock::new() };
+        if verifier.root.is_some() {
             verifier.sigstore()?;
         }
         Ok(verifier)
@@ -56,119 +92,122 @@ impl Verifier {
 
     fn sigstore(&self) -> Result<&sigstore_verify::Verifier> {
         let load = || {
-            let root = match &self.root_file {
-                Some(path) => TrustedRoot::from_json(
-                    &encoding_rs::UTF_8.decode(&files::read(path, 16 << 20).map_err(|error| error.to_string())?).0,
-                ),
-                None => TrustedRoot::from_embedded(SigstoreInstance::PublicGood),
+            let root = match &self.root {
+                Some(root) => trust_root::TrustedRoot::from_json(&root.text().map_err(Cause::new)?),
+                None => trust_root::TrustedRoot::from_embedded(SigstoreInstance::PublicGood),
             };
-            sigstore_verify::Verifier::new(&root.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
+            sigstore_verify::Verifier::new(&root.map_err(Cause::new)?).map_err(Cause::new)
         };
-        let origin = || self.root_file.as_ref().map_or("built in".into(), |path| path.display().to_string());
-        self.sigstore
-            .get_or_init(load)
-            .as_ref()
-            .map_err(|reason| Error::TrustedRoot { origin: origin(), reason: reason.clone() })
-    }
-
-    /// Checks every package against `policy`, and reports all that fail.
-    pub async fn enforce(
-        &self,
-        client: &Client,
-        policy: &Policy,
-        packages: &[(Reference, Digest)],
-    ) -> Result<Vec<Verdict>> {
-        let check = async |(package, digest): &(Reference, Digest)| {
-            self.check(&client.repo(package.repository())?, package, *digest, &demands(policy, package)).await
-        };
-        let checking: Vec<_> = packages.iter().map(|package| check(package).boxed_local()).collect();
-        let (mut results, mut verdicts, mut untrusted) = (stream::iter(checking).buffered(64), Vec::new(), Vec::new());
-        while let Some(result) = results.next().await {
-            match result {
-                Ok(verdict) => verdicts.push(verdict),
-                Err(error @ Error::Untrusted { .. }) => untrusted.push(error),
-                Err(error) => return Err(error),
-            }
-        }
-        if untrusted.is_empty() { Ok(verdicts) } else { Err(Error::Several(untrusted)) }
+        self.sigstore.get_or_init(load).as_ref().map_err(|cause| {
+            let origin = match &self.root {
+                Some(TrustedRoot::File(path)) => path.display().to_string(),
+                Some(TrustedRoot::Recorded(_)) => "recorded in the cluster".into(),
+                None => "built in".into(),
+            };
+            Error::TrustedRoot { origin, cause: cause.clone() }
+        })
     }
 
     /// Checks one image for a signature, or, if predicate types are given, for attestations of those instead.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Untrusted`] if the answer is no, and any other error if there is no answer.
     pub async fn verify(&self, image: &Image, authority: &Authority, attestations: &[String]) -> Result<Verdict> {
         let digest = image.manifest().await?.digest();
-        self.check(
-            &image.repo,
-            &image.reference(digest),
-            digest,
-            &[(authority, demanded(attestations.is_empty(), attestations))],
-        )
-        .await
+        let demand = Demand { authority, predicate_types: predicate_types(attestations.is_empty(), attestations) };
+        self.check(&image.repo, &image.reference(digest), digest, &[demand]).await
     }
 
-    /// Checks one image against the rules that cover its name.
+    /// Checks one image against the rules that cover its upstream name.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::verify`].
     pub async fn verify_by_policy(&self, image: &Image, policy: &Policy) -> Result<Verdict> {
-        let digest = image.manifest().await?.digest();
-        self.check(&image.repo, &image.reference(digest), digest, &demands(policy, &image.reference(digest))).await
+        let digest = match image.identifier.digest() {
+            Some(digest) => digest,
+            None => image.manifest().await?.digest(),
+        };
+        let package = image.reference(digest);
+        let mut demands = Vec::new();
+        for rule in policy.rules_for(package.repository()) {
+            demands.push(Demand {
+                authority: &rule.authority,
+                predicate_types: predicate_types(true, &rule.attestations),
+            });
+        }
+        self.check(&image.repo, &package, digest, &demands).await
     }
 
-    /// Passes if any one authority vouches for all of its predicate types.
+    /// Passes if any one demand is met.
     async fn check(
         &self,
         repo: &RepositoryReader,
         package: &Reference,
         digest: Digest,
-        demands: &[(&Authority, Vec<&str>)],
+        demands: &[Demand<'_>],
     ) -> Result<Verdict> {
-        let mut verdict = Verdict {
-            package: package.clone(),
-            signer: Authority::Unsigned.to_string(),
-            formats: Vec::new(),
-            cluster_accepts: false,
-        };
-        if demands.iter().any(|(authority, _)| matches!(authority, Authority::Unsigned)) {
-            return Ok(verdict);
+        const MOST_REASONS: usize = 5;
+        let untrusted = |reasons| Error::Untrusted { package: package.to_string(), reasons };
+        if demands.is_empty() {
+            return Err(untrusted(vec![Rejection::Uncovered]));
         }
-        let (found, mut reasons) = if demands.is_empty() {
-            (Vec::new(), vec![Rejection::Uncovered])
-        } else {
-            (read::read_all(repo, digest).await?, Vec::new())
-        };
-        'authorities: for (authority, predicate_types) in demands {
-            let key = if let Authority::Key(source) = authority { Some(PublicKey::load(source)?) } else { None };
-            // In reverse, so that the verdict ends up describing the signature.
-            for predicate_type in predicate_types.iter().rev() {
-                (verdict.formats, verdict.cluster_accepts) = (Vec::new(), false);
-                let mut rejections: Vec<_> = found.iter().filter_map(|found| found.as_ref().err().cloned()).collect();
-                for found in found.iter().flatten().filter(|found| found.claim.predicate_type == *predicate_type) {
-                    match self.judge(found, authority, key.as_ref(), package, digest)? {
-                        Ok(valid) => {
-                            verdict.cluster_accepts |= valid.is_logged && found.format == Format::Legacy;
-                            verdict.signer = valid.signer;
-                            verdict.formats.push(found.format);
-                        }
-                        Err(rejection) => rejections.push(rejection),
-                    }
-                }
-                if verdict.formats.is_empty() {
-                    reasons.extend(if rejections.is_empty() {
-                        vec![absence(predicate_type, &found)]
-                    } else {
-                        rejections
-                    });
-                    continue 'authorities;
+        if demands.iter().any(|demand| matches!(demand.authority, Authority::Unsigned)) {
+            let signer = Authority::Unsigned.to_string();
+            return Ok(Verdict { package: package.clone(), signer, formats: Vec::new(), cluster_accepts: false });
+        }
+        let stored = read::read_all(repo, digest).await?;
+        let mut reasons = Vec::new();
+        for demand in demands {
+            let rejections = match self.meet(demand, &stored, package, digest)? {
+                Ok(verdict) => return Ok(verdict),
+                Err(rejections) => rejections,
+            };
+            for rejection in rejections {
+                if reasons.len() < MOST_REASONS && !reasons.contains(&rejection) {
+                    reasons.push(rejection);
                 }
             }
-            verdict.formats.dedup();
-            return Ok(verdict);
         }
-        let reasons = reasons
-            .iter()
-            .enumerate()
-            .filter(|(index, reason)| !reasons[..*index].contains(reason))
-            .map(|(_, reason)| reason.clone())
-            .take(5)
-            .collect();
-        Err(Error::Untrusted { package: package.to_string(), reasons })
+        Err(untrusted(reasons))
+    }
+
+    /// Looks for a valid signature by the demand's authority on each of its predicate types.
+    fn meet(
+        &self,
+        Demand { authority, predicate_types }: &Demand<'_>,
+        stored: &[Result<StoredSignature, Rejection>],
+        package: &Reference,
+        digest: Digest,
+    ) -> Result<Result<Verdict, Vec<Rejection>>> {
+        let key = if let Authority::Key(source) = authority { Some(PublicKey::load(source)?) } else { None };
+        let mut verdict =
+            Verdict { package: package.clone(), signer: String::new(), formats: Vec::new(), cluster_accepts: false };
+        // The signature is the first type. It is looked at last, so that the verdict describes it.
+        for predicate_type in predicate_types.iter().rev() {
+            verdict.formats.clear();
+            verdict.cluster_accepts = false;
+            let mut rejections: Vec<_> = stored.iter().filter_map(|found| found.as_ref().err().cloned()).collect();
+            for found in stored.iter().flatten().filter(|found| found.claim.predicate_type == *predicate_type) {
+                match self.judge(found, authority, key.as_ref(), package, digest)? {
+                    Ok(valid) => {
+                        verdict.cluster_accepts |= valid.is_logged && found.format == Format::Legacy;
+                        verdict.signer = valid.signer;
+                        verdict.formats.push(found.format);
+                    }
+                    Err(rejection) => rejections.push(rejection),
+                }
+            }
+            if verdict.formats.is_empty() {
+                if rejections.is_empty() {
+                    rejections.push(absence(predicate_type, stored));
+                }
+                return Ok(Err(rejections));
+            }
+        }
+        verdict.formats.dedup();
+        Ok(Ok(verdict))
     }
 
     fn judge(
@@ -236,15 +275,7 @@ impl Verifier {
     }
 }
 
-fn demands<'a>(policy: &'a Policy, package: &Reference) -> Vec<(&'a Authority, Vec<&'a str>)> {
-    policy
-        .rules_for(package.repository())
-        .into_iter()
-        .map(|rule| (&rule.authority, demanded(true, &rule.attestations)))
-        .collect()
-}
-
-fn demanded(signature: bool, attestations: &[String]) -> Vec<&str> {
+fn predicate_types(signature: bool, attestations: &[String]) -> Vec<&str> {
     signature
         .then_some(SIGNATURE_PREDICATE)
         .into_iter()

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::Warning;
 use crate::cli::{Context, ProjectArgs, Result};
-use crate::cluster::export::{self, FluxSource, Format, Options};
-use crate::files::{self, AtPath, Readers};
+use crate::cluster::export::{File, FluxSource, Format, Secrets};
+use crate::ops::{self, ExportOptions, Exported};
 
 /// Print the objects that install would apply, for GitOps or bootstrap; needs no cluster
 #[derive(clap::Args)]
@@ -17,9 +16,12 @@ use crate::files::{self, AtPath, Readers};
 pub struct Args {
     #[command(flatten)]
     project: ProjectArgs,
-    /// Who the objects are for
+    /// The tool that will apply the objects
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: FormatArg,
+    /// What to do with Secrets among the resources [default: refuse to export]
+    #[arg(long, value_enum, value_name = "CHOICE")]
+    secrets: Option<SecretsArg>,
     /// Write files into this directory
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -39,42 +41,67 @@ fn source(text: &str) -> std::result::Result<(String, String), &'static str> {
     parts.map(|(kind, name)| (kind.into(), name.into())).ok_or("write it as KIND/NAME")
 }
 
-impl Args {
-    pub async fn run(self, context: &Context) -> Result {
-        let (project, lock) = super::load(&self.project)?;
-        let verdicts = context.enforce_trust(&project.through_mirrors(&context.client), &project.trust, &lock).await?;
-        let spec = super::spec_of(context, &project, lock)?;
-        let verification =
-            if self.verification { export::verification(&spec, &project.trust, &verdicts)? } else { Vec::new() };
-        if self.verification && project.trust.trusted_root.is_some() {
-            let warning = Warning::new("an ImageConfig cannot name the project's `trustedRoot`");
-            context.out.warn([&warning.with_hint("make Crossplane trust the same Sigstore before applying this")]);
-        }
-        let relative = self.output.as_ref().filter(|directory| directory.is_relative());
-        let relative =
-            relative.map(|directory| format!("./{}", directory.display().to_string().trim_start_matches("./")));
-        let (kind, name) = self.flux_source;
-        let flux = FluxSource { kind, name, path: self.flux_path.or(relative).unwrap_or(FluxSource::default().path) };
-        let options = Options { format: self.format, crossplane: self.project.crossplane_version, flux, verification };
-        let export = export::export(&spec, &options)?;
-        context.out.warn(&export.warnings);
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum FormatArg {
+    /// A plain stream, in the order in which to apply it
+    #[default]
+    Yaml,
+    /// The same with sync waves, and with pruning off
+    Argocd,
+    /// Directories with ordered Kustomizations and health checks, and with pruning off
+    Flux,
+    /// The package lists of Crossplane's Helm chart
+    HelmValues,
+    /// A k3d config that bootstraps Crossplane and the packages
+    K3d,
+}
 
-        let Some(directory) = &self.output else {
-            let labelled = |file: &export::File| {
-                format!("---\n# Source: {}\n{}", file.path, file.text.trim_start_matches("---\n"))
-            };
-            return match &export.files[..] {
-                _ if context.out.is_json => context.out.json(&json!({"files": export.files})),
-                [only] => context.out.data(&only.text),
-                several => context.out.data(&several.iter().map(labelled).collect::<String>()),
-            };
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SecretsArg {
+    /// Leave them out, to reach the cluster some other way
+    Omit,
+    /// Write them in the clear
+    Include,
+}
+
+impl Args {
+    fn options(&self) -> ExportOptions {
+        let format = match self.format {
+            FormatArg::Yaml => Format::Yaml,
+            FormatArg::Argocd => Format::Argocd,
+            FormatArg::Flux => Format::Flux,
+            FormatArg::HelmValues => Format::HelmValues,
+            FormatArg::K3d => Format::K3d,
         };
-        let paths: Vec<_> = export.files.iter().map(|file| files::join(directory, &file.path)).collect();
-        for (path, file) in paths.iter().zip(&export.files) {
-            std::fs::create_dir_all(files::parent(path)).at("create", files::parent(path))?;
-            files::write(path, file.text.as_bytes(), Readers::Anyone)?;
+        let secrets = match self.secrets {
+            None => Secrets::Refuse,
+            Some(SecretsArg::Omit) => Secrets::Omit,
+            Some(SecretsArg::Include) => Secrets::Include,
+        };
+        let path = match (&self.flux_path, &self.output) {
+            (Some(path), _) => path.clone(),
+            (None, Some(output)) if output.is_relative() => {
+                format!("./{}", output.display().to_string().trim_start_matches("./"))
+            }
+            _ => FluxSource::default().path,
+        };
+        let (kind, name) = self.flux_source.clone();
+        let flux = FluxSource { kind, name, path };
+        ExportOptions { format, output: self.output.clone(), verification: self.verification, secrets, flux }
+    }
+
+    pub async fn run(self, context: &Context) -> Result {
+        let options = self.options();
+        let Exported { files, written } = ops::export(&self.project.session(context), &options).await?;
+        if options.output.is_some() {
+            let written: Vec<_> = written.iter().map(|path| path.display().to_string()).collect();
+            return context.out.answer(&json!({"written": written}), &written);
         }
-        let written: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-        context.out.answer(&json!({"written": written}), &written)
+        let labelled = |file: &File| format!("---\n# Source: {}\n{}", file.path, file.text.trim_start_matches("---\n"));
+        match &files[..] {
+            _ if context.out.is_json => context.out.json(&json!({"files": files})),
+            [only] => context.out.data(&only.text),
+            several => context.out.data(&several.iter().map(labelled).collect::<String>()),
+        }
     }
 }

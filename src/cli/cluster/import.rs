@@ -1,10 +1,8 @@
 use std::path::PathBuf;
 
 use super::{ClusterArgs, object_name};
-use crate::cli::{Context, ProjectArgs, Result, Usage};
-use crate::cluster::import::Found;
-use crate::diagnostic::counted;
-use crate::files;
+use crate::cli::{Context, ProjectArgs, Result};
+use crate::ops::{self, ImportOptions, ImportSource};
 
 /// Write xpkg.yaml and a lock from a cluster, manifests, Helm values or a k3d config
 ///
@@ -32,25 +30,14 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let ProjectArgs { path, crossplane_version: version } = &self.project;
-        let is_directory = path.is_dir() || !path.exists() && path.extension().is_none();
-        let path = if is_directory { files::join(path, "xpkg.yaml") } else { path.clone() };
-        let lock_path = files::join(files::parent(&path), "xpkg.lock");
-        if let Some(existing) = [&path, &lock_path].into_iter().find(|file| file.exists() && !self.force) {
-            return Err(Usage(format!("`{}` exists; `--force` replaces it", existing.display())).into());
-        }
-        let found = match self.sources.is_empty() {
-            true => Found::in_cluster(&self.cluster.connect().await?, version.as_ref()).await?,
-            false => Found::in_files(&self.sources, version.as_ref())?,
+        let source = if self.sources.is_empty() {
+            ImportSource::Cluster(self.cluster.access())
+        } else {
+            ImportSource::Files(self.sources)
         };
-        let imported = found.solve(&context.client, &path, self.name.as_deref()).await?;
-        imported.write()?;
-        context.out.warn(&imported.warnings);
-        let packages = imported.lock.packages();
-        context.out.status("Imported", format!("{} into `{}`", counted(packages.len(), "package"), path.display()));
-        context.out.answer(
-            &imported.lock,
-            packages.iter().map(|locked| format!("{} {}", locked.package, locked.short_version())),
-        )
+        let options = ImportOptions { name: self.name, force: self.force };
+        let lock = ops::import(&self.project.session(context), &source, &options).await?.lock;
+        let lines = lock.packages().iter().map(|locked| format!("{} {}", locked.package, locked.short_version()));
+        context.out.answer(&lock, lines)
     }
 }

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::{ChangeArgs, ClusterArgs, object_name, report};
-use crate::Warning;
 use crate::cli::{Context, ProjectArgs, Result};
 use crate::cluster::{Options, Single};
 use crate::diagnostic::counted;
+use crate::ops;
 use crate::package::Kind;
 use crate::project::{NameRef, PackageOptions};
 
@@ -66,56 +66,36 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let options = Options {
-            prune: self.prune,
-            atomic: self.atomic,
-            activate: self.activate,
-            ..self.change.options(self.project.crossplane_version.as_ref())
-        };
-        if let Some((kind, reference)) = self.kind.zip(self.reference) {
+        let session = self.project.session(context);
+        let access = self.cluster.access();
+        let options =
+            Options { prune: self.prune, atomic: self.atomic, activate: self.activate, ..self.change.options() };
+        let outcome = if let Some((kind, reference)) = self.kind.zip(self.reference) {
             let secrets: Vec<_> = self.package_pull_secrets.into_iter().map(NameRef::new).collect();
             let chosen = PackageOptions {
                 runtime_config_ref: self.runtime_config.map(NameRef::new),
                 revision_activation_policy: self.manual_activation.then(|| "Manual".into()),
                 revision_history_limit: self.revision_history_limit,
-                package_pull_secrets: Some(secrets).filter(|secrets| !secrets.is_empty()),
+                package_pull_secrets: (!secrets.is_empty()).then_some(secrets),
                 ..PackageOptions::default()
             };
-            let single = Single { kind, reference, name: self.name, options: chosen, is_update: false };
-            return one(context, self.cluster, options, self.wait, &single).await;
-        }
-        let (project, lock) = super::load(&self.project)?;
-        let (spec, dry_run) = (super::spec_of(context, &project, lock.clone())?, options.dry_run);
-        if !self.apis_only {
-            let installing = self.cluster.operate(context, Some(&project), options, async |it| it.install(&spec).await);
-            return report::outcome(context.out, &installing.await?, dry_run);
-        }
-        context.vet(&project.through_mirrors(&context.client), &project, &lock).await?;
-        let crds =
-            self.cluster.operate(context, Some(&project), options, async |it| it.install_apis(&spec).await).await?;
-        if let Some(first) = crds.skipped.first() {
-            let count = counted(crds.skipped.len(), "CRD");
-            context
-                .out
-                .warn([&Warning::new(format!("left alone {count} that Crossplane controls, such as `{first}`"))]);
-        }
-        let verb = if dry_run { "Checked" } else { "Applied" };
-        context.out.status(verb, counted(crds.applied.len(), "CRD"));
-        context.out.answer(&crds, &crds.applied)
+            let package = Single { name: self.name, options: chosen, ..Single::new(kind, reference) };
+            ops::install_package(&session, &access, &package, &waiting(options, self.wait)).await?
+        } else if self.apis_only {
+            let crds = ops::install_apis(&session, &access, &options).await?;
+            context.out.status(if options.dry_run { "Checked" } else { "Applied" }, counted(crds.applied.len(), "CRD"));
+            return context.out.answer(&crds, &crds.applied);
+        } else {
+            ops::install(&session, &access, &options).await?
+        };
+        report::outcome(context.out, &outcome, self.change.dry_run)
     }
 }
 
-/// Like Crossplane's own CLI, this waits only when asked to.
-pub(super) async fn one(
-    context: &Context,
-    cluster: ClusterArgs,
-    options: Options,
-    wait: Option<Duration>,
-    single: &Single,
-) -> Result {
-    let wait = wait.filter(|wait| !wait.is_zero());
-    let options = Options { no_wait: wait.is_none(), timeout: wait.unwrap_or(options.timeout), ..options };
-    let dry_run = options.dry_run;
-    let outcome = cluster.operate(context, None, options, async |it| it.install_single(single).await).await?;
-    report::outcome(context.out, &outcome, dry_run)
+/// Like Crossplane's own CLI, a command for one package waits only when asked to.
+pub(super) fn waiting(options: Options, wait: Option<Duration>) -> Options {
+    match wait {
+        Some(timeout) if !timeout.is_zero() => Options { timeout, ..options },
+        _ => Options { no_wait: true, ..options },
+    }
 }

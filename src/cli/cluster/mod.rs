@@ -13,10 +13,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Context, ProjectArgs, Result};
-use crate::cluster::{self, Access, Cluster, Installer, Options, Spec};
+use crate::cluster::{Access, Options};
 use crate::package::is_object_name;
-use crate::project::{self, Lock, Project};
-use crate::version::Target;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -72,22 +70,9 @@ struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    async fn connect(self) -> Result<Cluster> {
+    fn access(self) -> Access {
         let Self { kubeconfig, context, namespace, user, groups, uid } = self;
-        Ok(Cluster::connect(&Access { kubeconfig, context, namespace, user, groups, uid }).await?)
-    }
-
-    /// Runs one operation on the cluster, with its progress on the terminal.
-    async fn operate<T>(
-        self,
-        context: &Context,
-        project: Option<&Project>,
-        options: Options,
-        operation: impl AsyncFnOnce(&Installer<'_>) -> std::result::Result<T, cluster::Error>,
-    ) -> Result<T> {
-        let client = project.map_or_else(|| context.client.clone(), |project| project.through_mirrors(&context.client));
-        let cluster = self.connect().await?;
-        Ok(operation(&Installer { cluster: &cluster, client: &client, project, options }).await?)
+        Access { kubeconfig, context, namespace, user, groups, uid }
     }
 }
 
@@ -102,33 +87,13 @@ struct ChangeArgs {
 }
 
 impl ChangeArgs {
-    fn options(&self, crossplane: Option<&Target>) -> Options {
-        Options { dry_run: self.dry_run, timeout: self.timeout, crossplane: crossplane.cloned(), ..Options::default() }
+    fn options(&self) -> Options {
+        Options { dry_run: self.dry_run, timeout: self.timeout, ..Options::default() }
     }
 }
 
 fn object_name(text: &str) -> std::result::Result<String, &'static str> {
     is_object_name(text).then(|| text.into()).ok_or("a name has at most 63 lowercase letters, digits, `-` and `.`")
-}
-
-/// Here `--crossplane-version` describes the cluster, so a lock made for any other version, or for none, stays fresh.
-fn fresh_lock(args: &ProjectArgs, project: &mut Project) -> std::result::Result<Lock, project::Error> {
-    if args.crossplane_version.is_some()
-        && let Some(lock) = project.read_lock()?
-    {
-        project.target = lock.crossplane;
-    }
-    project.fresh_lock()
-}
-
-fn load(args: &ProjectArgs) -> Result<(Project, Lock)> {
-    let mut project = args.load()?;
-    let lock = fresh_lock(args, &mut project)?;
-    Ok((project, lock))
-}
-
-fn spec_of(context: &Context, project: &Project, lock: Lock) -> Result<Spec> {
-    Ok(Spec::new(project, lock, context.client.mirrors())?)
 }
 
 /// For commands that work from the cluster's history, and so need only a project's name.
@@ -139,13 +104,4 @@ struct OwnerArgs {
     /// The project's name, for when its root file is not at hand
     #[arg(long = "project", value_name = "NAME", value_parser = object_name, conflicts_with = "path")]
     name: Option<String>,
-}
-
-impl OwnerArgs {
-    fn load(&self) -> Result<Project> {
-        match &self.name {
-            Some(name) => Ok(Project { name: name.clone(), ..Project::default() }),
-            None => self.project.load(),
-        }
-    }
 }

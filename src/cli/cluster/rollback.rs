@@ -1,8 +1,7 @@
 use super::{ChangeArgs, ClusterArgs, OwnerArgs, report};
-use crate::Warning;
 use crate::cli::{Context, Result};
-use crate::cluster::{Installer, Options};
-use crate::project;
+use crate::cluster::Options;
+use crate::ops;
 
 /// Restore an earlier release from the cluster's history
 ///
@@ -28,24 +27,13 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let project = self.owner.load()?;
-        let options =
-            Options { activate: self.activate, ..self.change.options(self.owner.project.crossplane_version.as_ref()) };
-        let restore = async |installer: &Installer<'_>| installer.rollback(&project.name, self.release).await;
-        let outcome = self.cluster.operate(context, Some(&project), options, restore).await?;
-        report::outcome(context.out, &outcome, self.change.dry_run)?;
-
+        let session = self.owner.project.session(context);
+        let options = Options { activate: self.activate, ..self.change.options() };
+        let owner = self.owner.name.as_deref();
+        let outcome = ops::rollback(&session, &self.cluster.access(), owner, self.release, &options).await?;
+        report::outcome(context.out, &outcome, options.dry_run)?;
         if outcome.plan.changes().next().is_none() && self.release.is_none() {
             context.out.hint("to go further back, name a release; `xpkg status` lists them");
-        }
-        // A lock that cannot be read must not fail a rollback that has worked.
-        let lock = self.owner.name.is_none().then(|| project.read_lock().ok()).flatten().flatten();
-        if !self.change.dry_run
-            && lock.is_some_and(|lock| !project::changes(Some(&lock), outcome.plan.lock()).is_empty())
-        {
-            let warning =
-                Warning::new("`xpkg.lock` has other versions, and the next `xpkg install` would return to them");
-            context.out.warn([&warning.with_hint("revert the change to `xpkg.lock` and its root file too")]);
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 use super::{ClusterArgs, OwnerArgs, report};
 use crate::cli::output::table;
-use crate::cli::{Context, Error, Result};
-use crate::cluster::{Options, Problem, ReleaseSummary, Status};
+use crate::cli::{Context, Result, verdict};
+use crate::cluster::{ReleaseSummary, Status};
 use crate::diagnostic::counted;
-use crate::{Diagnostic, Failure};
+use crate::ops;
 
 /// Show a cluster's packages, their drift from the lock, and what keeps Crossplane stuck
 ///
@@ -23,28 +23,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let OwnerArgs { project: args, mut name } = self.owner;
-        let (mut spec, mut lock_problem) = (None, None);
-        if name.is_none()
-            && let Some(mut project) = args.load_if_present()?
-        {
-            match super::fresh_lock(&args, &mut project) {
-                Ok(lock) => spec = Some(super::spec_of(context, &project, lock)?),
-                // A lock that is stale or missing hides only the drift.
-                Err(error) if error.failure() == Failure::Refused => lock_problem = Some(Problem::of(&error)),
-                Err(error) => return Err(error.into()),
-            }
-            name = Some(project.name);
-        }
-        let options = Options { crossplane: args.crossplane_version, ..Options::default() };
-        let reading = self.cluster.operate(context, None, options, async |installer| match &spec {
-            Some(spec) => installer.status_against(spec).await,
-            None => installer.status(name.as_deref()).await,
-        });
-        let mut status = reading.await?;
-        status.problems.extend(lock_problem);
+        let session = self.owner.project.session(context);
+        let status = ops::status(&session, &self.cluster.access(), self.owner.name.as_deref()).await?;
         context.out.answer(&status, lines(&status))?;
-        if status.is_sound() { Ok(()) } else { Err(Error::Reported(Failure::Refused)) }
+        verdict(status.is_sound())
     }
 }
 

@@ -1,5 +1,6 @@
 use super::{ChangeArgs, ClusterArgs, OwnerArgs, report};
 use crate::cli::{Context, Result};
+use crate::ops;
 
 /// Remove what a project owns from a cluster
 ///
@@ -21,9 +22,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let (name, options) =
-            (self.owner.load()?.name, self.change.options(self.owner.project.crossplane_version.as_ref()));
-        let outcome = self.cluster.operate(context, None, options, async |it| it.uninstall(&name).await).await?;
-        report::outcome(context.out, &outcome, self.change.dry_run)
+        let session = self.owner.project.session(context);
+        let options = self.change.options();
+        let outcome = ops::uninstall(&session, &self.cluster.access(), self.owner.name.as_deref(), &options).await?;
+        report::outcome(context.out, &outcome, options.dry_run)
     }
 }

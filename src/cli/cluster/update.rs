@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use super::{ChangeArgs, ClusterArgs, install, object_name};
-use crate::cli::{Context, Result};
+use super::{ChangeArgs, ClusterArgs, install, object_name, report};
+use crate::cli::{Context, ProjectArgs, Result};
 use crate::cluster::{Options, Single};
+use crate::ops;
 use crate::package::Kind;
-use crate::project::PackageOptions;
-use crate::version::Target;
 
 /// Move one installed package to another version
 ///
@@ -32,18 +31,18 @@ pub struct Args {
     activate: bool,
     #[command(flatten)]
     change: ChangeArgs,
-    /// The cluster's Crossplane version, in place of the one detected
-    #[arg(long, env = "XPKG_CROSSPLANE_VERSION", value_name = "VERSION")]
-    crossplane_version: Option<Target>,
+    #[command(flatten)]
+    project: ProjectArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let Self { kind, reference, name, activate, .. } = self;
-        let options = Options { activate, ..self.change.options(self.crossplane_version.as_ref()) };
-        let single = Single { kind, reference, name, options: PackageOptions::default(), is_update: true };
-        install::one(context, self.cluster, options, self.wait, &single).await
+        let package = Single { name: self.name, is_update: true, ..Single::new(self.kind, self.reference) };
+        let options = install::waiting(Options { activate: self.activate, ..self.change.options() }, self.wait);
+        let session = self.project.session(context);
+        let outcome = ops::install_package(&session, &self.cluster.access(), &package, &options).await?;
+        report::outcome(context.out, &outcome, options.dry_run)
     }
 }

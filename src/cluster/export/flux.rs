@@ -15,6 +15,7 @@ const IS_READY: &str = "has(status.currentIdentifier) && status.currentIdentifie
 
 /// Where Flux finds the exported files.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct FluxSource {
     /// The kind of its source, such as `GitRepository`.
     pub kind: String,
@@ -33,12 +34,14 @@ impl Default for FluxSource {
 /// Without this file, Flux would apply everything beneath a directory at once.
 fn index(directory: &str, file: &str) -> File {
     let index = json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": [file]});
-    File { path: format!("{directory}kustomization.yaml"), text: yaml::to_string(&index) }
+    File::new(format!("{directory}kustomization.yaml"), yaml::to_string(&index))
 }
 
 pub(super) fn files(spec: &Spec, phases: Vec<Phase>, source: &FluxSource) -> Result<Vec<File>> {
     let (mut files, mut chain) = (Vec::new(), Vec::<Value>::new());
-    for Phase { name, mut objects, is_packages } in phases {
+    for phase in phases {
+        let holds_secret = phase.holds_secret();
+        let Phase { name, mut objects, is_packages } = phase;
         let mut settings = json!({
             "interval": "10m",
             "retryInterval": "30s",
@@ -74,8 +77,8 @@ pub(super) fn files(spec: &Spec, phases: Vec<Phase>, source: &FluxSource) -> Res
             *slot(object, &["metadata", "annotations", "kustomize.toolkit.fluxcd.io/prune"]) = "disabled".into();
         }
         files.push(index(&format!("{name}/"), "objects.yaml"));
-        files.push(File { path: format!("{name}/objects.yaml"), text: yaml::to_stream(objects) });
+        files.push(File { holds_secret, ..File::new(format!("{name}/objects.yaml"), yaml::to_stream(objects)) });
     }
-    files.splice(0..0, [index("", "sync.yaml"), File { path: "sync.yaml".into(), text: yaml::to_stream(chain) }]);
+    files.splice(0..0, [index("", "sync.yaml"), File::new("sync.yaml", yaml::to_stream(chain))]);
     Ok(files)
 }

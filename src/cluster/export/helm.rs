@@ -16,12 +16,22 @@ pub(super) fn values(spec: &Spec, desired: &Desired, options: &Options) -> Resul
     if spec.pin == Pin::Digest {
         refuse("digest pins".into(), "set `pin: tag` in `xpkg.yaml`");
     }
+    if options.has_signed_packages {
+        let remedy = "the chart installs by tag, and a tag can move to unsigned content; use `--format yaml`";
+        refuse("the digests that the trust policy verified".into(), remedy);
+    }
+    for package in &options.moved_tags {
+        let remedy = "the chart would install what the tag has now; lock that with `--upgrade`, or use `--format yaml`";
+        refuse(format!("the locked digest of `{package}`, whose tag has moved"), remedy);
+    }
     let extras = [
         ("mirrors", !spec.mirrors().is_empty()),
         ("resources", !spec.resources.is_empty()),
         ("signature verification", !options.verification.is_empty()),
     ];
-    extras.iter().filter(|(_, is_used)| *is_used).for_each(|(what, _)| refuse((*what).into(), OTHER_FORMAT));
+    for (what, _) in extras.iter().filter(|(_, is_used)| *is_used) {
+        refuse((*what).into(), OTHER_FORMAT);
+    }
     for Member { locked, key, runtime, .. } in &desired.members {
         let has_options = spec.roots.get(&locked.package).is_some_and(|root| root.options != PackageOptions::default());
         let extras = [

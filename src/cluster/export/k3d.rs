@@ -60,7 +60,9 @@ pub(super) fn config(
         for mut object in objects {
             // k3s deletes an object that leaves its file, and a package takes its resources with it.
             *slot(&mut object, &["metadata", "labels", "objectset.rio.cattle.io/prune"]) = "false".into();
-            format!("---\n{}", without_dollars(&object)).lines().for_each(|line| _ = writeln!(text, "      {line}"));
+            for line in format!("---\n{}", without_dollars(&object)).lines() {
+                let _ = writeln!(text, "      {line}");
+            }
         }
     }
     Ok(text)

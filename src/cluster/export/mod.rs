@@ -4,44 +4,47 @@ mod argocd;
 mod flux;
 mod helm;
 mod k3d;
+mod secrets;
 mod verification;
 
 use serde::Serialize;
 use serde_json::Value;
 
 pub use self::flux::FluxSource;
-pub use self::verification::verification;
+pub use self::secrets::Secrets;
+pub(crate) use self::verification::verification;
 use super::kube::object::Object;
 use super::plan::desired::{Desired, Member};
 use super::spec::Stage;
 use super::state::crossplane::Crossplane;
 use super::state::live::Live;
 use super::{Error, Refusal, Result, Spec};
+use crate::oci::Repository;
 use crate::package::default_object_name;
 use crate::project::{Graph, Pin};
 use crate::version::Target;
 use crate::{Warning, yaml};
 
-/// Who the objects are for.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+/// The tool that will apply the objects.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Format {
-    /// A plain stream, in the order in which to apply it
+    /// A plain stream, in the order in which to apply it.
     #[default]
     Yaml,
-    /// The same with sync waves, and with pruning off
+    /// The same with sync waves, and with pruning off.
     Argocd,
-    /// Directories with ordered Kustomizations and health checks, and with pruning off
+    /// Directories with ordered Kustomizations and health checks, and with pruning off.
     Flux,
-    /// The package lists of Crossplane's Helm chart
+    /// The package lists of Crossplane's Helm chart.
     HelmValues,
-    /// A k3d config that bootstraps Crossplane and the packages
+    /// A k3d config that bootstraps Crossplane and the packages.
     K3d,
 }
 
 /// How to export.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// For whom.
+pub(crate) struct Options {
     pub format: Format,
     /// The cluster's Crossplane version, where the lock has none.
     pub crossplane: Option<Target>,
@@ -49,20 +52,35 @@ pub struct Options {
     pub flux: FluxSource,
     /// The objects that make the cluster check signatures, from [`verification()`].
     pub verification: Vec<Value>,
+    pub secrets: Secrets,
+    /// Whether the trust policy required a signature of any package.
+    pub has_signed_packages: bool,
+    /// The packages whose tags no longer point at the locked digests.
+    pub moved_tags: Vec<Repository>,
 }
 
 /// One file.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct File {
     /// Relative to the output directory.
     pub path: String,
     /// Its content.
     pub text: String,
+    /// Whether a Secret's values are in it.
+    #[serde(skip)]
+    pub holds_secret: bool,
+}
+
+impl File {
+    fn new(path: impl Into<String>, text: String) -> Self {
+        Self { path: path.into(), text, holds_secret: false }
+    }
 }
 
 /// What an export comes to.
 #[derive(Debug)]
-pub struct Export {
+pub(crate) struct Export {
     /// One file, or for Flux several.
     pub files: Vec<File>,
     /// What the format weakens.
@@ -76,12 +94,20 @@ struct Phase {
     is_packages: bool,
 }
 
+impl Phase {
+    fn holds_secret(&self) -> bool {
+        self.objects.iter().any(secrets::holds_secret)
+    }
+}
+
 fn inexpressible(format: &'static str, what: impl Into<String>, remedy: &'static str) -> Refusal {
     Refusal::Inexpressible { format, what: what.into(), remedy }
 }
 
 /// Writes a spec in one format. The same spec always gives the same bytes.
-pub fn export(spec: &Spec, options: &Options) -> Result<Export> {
+pub(crate) fn export(mut spec: Spec, options: &Options) -> Result<Export> {
+    let mut warnings = secrets::apply(&mut spec, options.secrets)?;
+    let spec = &spec;
     let target = options.crossplane.clone().or(spec.lock.crossplane.clone());
     let live = Live::new(Crossplane::of_version(target.clone()), []);
     let desired = Desired::new(spec, &live, |_| true);
@@ -90,11 +116,9 @@ pub fn export(spec: &Spec, options: &Options) -> Result<Export> {
         let package = locked.package.clone();
         match &target {
             Some(target) => {
-                refusals.extend(spec.lock.objection_to(locked, target).map(|objection| Refusal::Incompatible {
-                    package,
-                    objection,
-                    is_detected: true,
-                }))
+                if let Some(objection) = spec.lock.objection_to(locked, target) {
+                    refusals.push(Refusal::Incompatible { package, objection, is_detected: true });
+                }
             }
             None if locked.runtime.is_some() => {
                 let objection = "has a separate runtime image, which only Crossplane 1.x runs".into();
@@ -105,17 +129,16 @@ pub fn export(spec: &Spec, options: &Options) -> Result<Export> {
     }
     Error::refuse(refusals)?;
 
-    let (phases, mut warnings) = (phases(spec, &desired, options), Vec::new());
-    let single = |path: &str, text| vec![File { path: path.into(), text }];
+    let phases = phases(spec, &desired, options);
+    let holds_secret = phases.iter().any(Phase::holds_secret);
+    let single = |path: &str, text| vec![File { holds_secret, ..File::new(path, text) }];
     let files = match options.format {
         Format::Yaml => {
-            warnings.extend(renamed_dependency(spec, &desired).map(|member| {
-                Warning::new(format!(
-                    "if these are applied all at once, Crossplane may install a duplicate of {}",
-                    member.key
-                ))
-                .with_hint("use `pin: digest` or the default name, or a format that keeps the order")
-            }));
+            if let Some(Member { key, .. }) = renamed_dependency(spec, &desired) {
+                let message = format!("if these are applied all at once, Crossplane may install a duplicate of {key}");
+                let hint = "use `pin: digest` or the default name, or a format that keeps the order";
+                warnings.push(Warning::new(message).with_hint(hint));
+            }
             single("packages.yaml", yaml::to_stream(phases.iter().flat_map(|phase| &phase.objects)))
         }
         Format::Argocd => single("packages.yaml", argocd::stream(phases)),

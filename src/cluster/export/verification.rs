@@ -16,18 +16,21 @@ use crate::sign::{Authority, Matcher, Policy, PublicKey, Verdict};
 const KEY_FIELD: &str = "cosign.pub";
 
 /// Fails unless Crossplane would accept every package that `policy` covers, since it would otherwise stop them.
-pub fn verification(spec: &Spec, policy: &Policy, verdicts: &[Verdict]) -> Result<Vec<Value>> {
+pub(crate) fn verification(spec: &Spec, policy: &Policy, verdicts: &[Verdict]) -> Result<Vec<Value>> {
     let mut refusals = Vec::new();
     let mut refuse = |what: String, remedy| refusals.push(inexpressible("Crossplane's verifier", what, remedy));
     let mut groups = BTreeMap::new();
     for member in Desired::new(spec, &Live::default(), |_| true).members {
         let (package, rules) = (&member.locked.package, policy.rules_for(&member.locked.package));
-        if rules.is_empty() || rules.iter().any(|rule| matches!(rule.authority, Authority::Unsigned)) {
+        if rules.is_empty() || rules.iter().any(|rule| rule.allows_unsigned()) {
             continue;
         }
         if rules.iter().any(|rule| !rule.attestations.is_empty()) {
             refuse(format!("both a signature and attestations for `{package}`"), "leave out `--verification`");
-        } else if !verdicts.iter().any(|verdict| verdict.package.repository() == package && verdict.cluster_accepts) {
+        } else if !verdicts
+            .iter()
+            .any(|verdict| verdict.package == member.locked.reference() && verdict.cluster_accepts)
+        {
             let remedy = "it reads only legacy signatures with a transparency log entry; see `xpkg sign --help`";
             refuse(format!("the signature of `{package}`"), remedy);
         }

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::install::one_package::{exactly, held_at};
 use super::kube::api::{Cluster, all};
 use super::kube::object::Object;
 use super::state::installed::Installed;
@@ -18,12 +17,12 @@ use crate::image_config::{self, BASE, PINS, redirect};
 use crate::json::Json;
 use crate::oci::{self, Client, Reference};
 use crate::package::{default_object_name, reference_for};
-use crate::project::{Graph, Lock, Mirror, NameRef, PackageOptions, Pin, Project, Resolution, Root};
+use crate::project::{DEFAULT_NAME, Graph, Lock, Mirror, NameRef, PackageOptions, Pin, Project, Resolution, Root};
 use crate::version::Target;
 use crate::{Warning, resolve};
 
 /// Package objects and ImageConfigs, wherever they were found.
-pub struct Found {
+pub(crate) struct Installation {
     live: Live,
     is_cluster: bool,
     /// The objects that are neither.
@@ -31,7 +30,7 @@ pub struct Found {
 }
 
 /// A project that is not yet written.
-pub struct Imported {
+pub(crate) struct Imported {
     /// What `xpkg.yaml` will say.
     pub project: Project,
     /// Its lock.
@@ -40,7 +39,7 @@ pub struct Imported {
     pub warnings: Vec<Warning>,
 }
 
-impl Found {
+impl Installation {
     /// What a cluster has installed.
     pub async fn in_cluster(cluster: &Cluster, version: Option<&Target>) -> Result<Self> {
         Ok(Self { live: Live::read(cluster, version).await?, is_cluster: true, ignored: Vec::new() })
@@ -65,15 +64,13 @@ impl Found {
         packages.sort_by(|(_, left), (_, right)| left.repository().cmp(right.repository()));
         let owner = packages.iter().find_map(|(found, _)| found.owner());
         let mut project = Project {
-            path: path.into(),
-            name: name.or(owner).unwrap_or("default").into(),
-            target: live.crossplane.assumed(),
+            name: name.or(owner).unwrap_or(DEFAULT_NAME).into(),
             pin: if packages.iter().any(|(found, _)| found.resolves()) { Pin::Tag } else { Pin::Digest },
             mirrors: self.mirrors(packages.iter().map(|(_, reference)| reference)),
-            ..Project::default()
+            ..Project::empty(path, live.crossplane.assumed())
         };
         let reader = project.through_mirrors(client);
-        let held = all(packages.iter().map(async |(found, reference)| {
+        let roots = all(packages.iter().map(async |(found, reference)| {
             let digest = match found.pinned_digest() {
                 Some(digest) => digest,
                 None => reader.image(reference)?.digest().await?,
@@ -83,18 +80,16 @@ impl Found {
                     format!("{} runs other content than `{reference}` now names; the tag has moved", found.key());
                 return Err(Error::Import(message));
             }
-            Ok(held_at(found.kind, reference, digest))
+            Ok(Root::exactly(reference, digest))
         }))
         .await?;
-        for ((found, _), locked) in packages.iter().zip(&held) {
+        for ((found, _), root) in packages.iter().zip(roots) {
             let name =
-                Some(found.name()).filter(|name| !name.is_empty() && *name != default_object_name(&locked.package));
-            let root = Root::new(locked.package.clone(), exactly(locked));
+                Some(found.name()).filter(|name| !name.is_empty() && *name != default_object_name(&root.package));
             project.roots.push(Root { name: name.map(Into::into), options: self.options(*found)?, ..root });
         }
-        let previous = Lock::new(&Project::default(), Resolution::default(), held);
-        let resolve::Solution { lock, mut warnings } =
-            resolve::resolve(&reader, &project, Some(&previous), &resolve::Options::default()).await?;
+        let resolve::Solution { lock, mut warnings, .. } =
+            resolve::resolve(&reader, &project.request(), &resolve::Preferences::default()).await?;
 
         // What Crossplane installed by itself is a dependency, which the lock alone should hold.
         let graph = Graph::new(&lock);
@@ -115,7 +110,7 @@ impl Found {
             let warning = Warning::new("an ImageConfig verifies signatures, and that was not imported");
             warnings.push(warning.with_hint("say the same under `trust` in `xpkg.yaml`"));
         }
-        let lock = Lock::new(&project, Resolution::default(), lock.packages().to_vec());
+        let lock = Lock::new(&project.request(), Resolution::default(), lock.packages().to_vec());
         Ok(Imported { project, lock, warnings })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::Found;
+use super::Installation;
 use crate::cluster::Result;
 use crate::cluster::kube::collection::PACKAGES;
 use crate::cluster::kube::object::Object;
@@ -16,7 +16,7 @@ use crate::package::Kind;
 use crate::version::Target;
 use crate::yaml::Source;
 
-impl Found {
+impl Installation {
     /// What is in manifests, in values for Crossplane's Helm chart, or in a k3d config that embeds either.
     pub fn in_files(paths: &[PathBuf], version: Option<&Target>) -> Result<Self> {
         let mut found = Self { live: Live::default(), is_cluster: false, ignored: Vec::new() };
@@ -44,11 +44,16 @@ impl Found {
                 ("k3d.io", _) => {
                     for file in object.list_at("/files") {
                         let (text, destination) = (file.text_at("/source"), file.text_at("/destination"));
-                        match text.contains('\n') {
-                            _ if !destination.contains("manifests") => {}
-                            true => self.scan(&embedded(destination, text), directory, depth + 1)?,
-                            false => self.scan(&Source::read(&files::join(directory, text))?, directory, depth + 1)?,
+                        if !destination.contains("manifests") {
+                            continue;
                         }
+                        // k3d takes a source of one line for a path.
+                        let manifest = if text.contains('\n') {
+                            embedded(destination, text)
+                        } else {
+                            Source::read(&files::join(directory, text))?
+                        };
+                        self.scan(&manifest, directory, depth + 1)?;
                     }
                 }
                 ("helm.cattle.io", _) if is_crossplane_chart(object.text_at("/spec/chart")) => {
@@ -60,7 +65,9 @@ impl Found {
                         let listed = object[kind.lowercase()].list_at("/packages").iter();
                         let package =
                             |source| json!({"apiVersion": PACKAGES, "kind": kind, "spec": {"package": source}});
-                        listed.map(package).for_each(|package| self.live.insert(package));
+                        for source in listed {
+                            self.live.insert(package(source));
+                        }
                     }
                     pending.extend(object.list_at("/extraObjects").iter().rev().cloned());
                 }

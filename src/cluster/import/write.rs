@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Imported;
 use crate::cluster::Result;
-use crate::files::{self, AtPath, Readers};
+use crate::files::{self, Readers};
 use crate::project::{self, Mirror, Project, Root};
 use crate::yaml;
 
@@ -13,7 +13,9 @@ impl Imported {
     pub fn write(&self) -> Result<()> {
         let Project { name, target, pin, roots, mirrors, path, .. } = &self.project;
         let without_nulls = |mut entry: Value| {
-            entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            if let Some(fields) = entry.as_object_mut() {
+                fields.retain(|_, value| !value.is_null());
+            }
             entry
         };
         let package = |root: &Root| {
@@ -29,8 +31,6 @@ impl Imported {
         let packages: Vec<_> = roots.iter().map(package).collect();
         let file = json!({"name": name, "crossplane": target, "pin": pin, "packages": packages, "mirrors": mirrors});
         let text = yaml::to_string(&without_nulls(file));
-        let directory = files::parent(path);
-        std::fs::create_dir_all(directory).at("create", directory).map_err(project::Error::from)?;
         files::write(path, text.as_bytes(), Readers::Anyone).map_err(project::Error::from)?;
         self.lock.write(&self.project.lock_path())?;
         Ok(())

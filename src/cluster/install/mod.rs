@@ -1,6 +1,7 @@
 //! The operations that change a cluster: read it, plan, check, take the Lease, apply, record.
 
 pub(super) mod apis_only;
+pub(super) mod guard;
 pub(super) mod one_package;
 
 use std::time::Duration;
@@ -20,8 +21,6 @@ use super::{Action, Error, Health, PackageState, Result, Spec};
 use crate::Reporter;
 use crate::diagnostic::{Excerpt, counted};
 use crate::oci::Client;
-use crate::project::{Locked, Project};
-use crate::resolve;
 use crate::version::Target;
 
 const TIME_TO_UNDO: Duration = Duration::from_mins(5);
@@ -78,13 +77,12 @@ pub struct Outcome {
 }
 
 /// Changes one cluster.
-pub struct Installer<'a> {
+pub(crate) struct Installer<'a> {
     /// The cluster.
     pub cluster: &'a Cluster,
     /// Reads packages.
     pub client: &'a Client,
-    /// The project whose trust policy applies, if there is one.
-    pub project: Option<&'a Project>,
+    pub guard: &'a dyn guard::Guard,
     /// How.
     pub options: Options,
 }
@@ -185,6 +183,7 @@ impl Installer<'_> {
         choose: impl Fn(&History) -> Result<(Spec, Prune)>,
     ) -> Result<ChangePlan> {
         let (spec, prune) = choose(&history)?;
+        let spec = self.with_policy(spec, &history)?;
         let mut plan = ChangePlan::new(&spec, Observed::read(self.cluster, &spec, live, history).await?, &prune);
         let mut refusals = plan.check(self.options.activate);
         let moving = plan.work.unsettled().count();
@@ -198,23 +197,10 @@ impl Installer<'_> {
         plan.warnings.extend(warning);
         // The other checks read the packages, and take it that each has an object of its own.
         Error::refuse(refusals)?;
-        self.vet(&mut plan, &reader).await?;
+        self.consult_guard(&spec, &reader, &plan.work.observed.live, &plan.work.observed.history).await?;
         let mut refusals = plan.check_types(self.cluster, &reader).await?;
         refusals.extend(plan.dry_run(self.cluster).await?);
         Error::refuse(refusals).map(|()| plan)
-    }
-
-    /// Enforces the trust policy, and audits a lock that no release has yet vouched for.
-    async fn vet(&self, plan: &mut ChangePlan, reader: &Client) -> Result<()> {
-        let (Some(project), lock) = (self.project, &plan.work.spec.lock) else { return Ok(()) };
-        let is_known = plan.work.observed.history.releases.iter().any(|release| release.spec.lock == *lock);
-        let audit = async {
-            Ok::<_, Error>(if is_known { Vec::new() } else { resolve::audit(reader, project, lock).await?.warnings })
-        };
-        let trust = async { Ok(project.trust.enforce(reader, lock.packages().iter().map(Locked::reference)).await?) };
-        let (warnings, _) = tokio::try_join!(audit, trust)?;
-        plan.warnings.extend(warnings);
-        Ok(())
     }
 
     async fn apply_or_undo(&self, plan: ChangePlan) -> Result<Outcome> {

@@ -7,13 +7,14 @@ use crate::cluster::state::installed::{Installed, PULLS};
 use crate::cluster::state::live::Live;
 use crate::cluster::{Error, Installer, Outcome, Refusal, Result, Spec};
 use crate::image_config::{self, redirect};
-use crate::oci::{self, Client, Digest, Identifier, Reference};
-use crate::package::{Kind, Requirement, reference_for};
-use crate::project::{Lock, Locked, PackageOptions, Pin, Project, Resolution, Root};
-use crate::resolve;
+use crate::oci::{self, Client, MirrorRule, Mirrors, Reference, Repository};
+use crate::package::{Kind, reference_for};
+use crate::project::{Mirror, PackageOptions, Pin, Request, Root};
+use crate::resolve::{self, Preferences, Solution};
 
 /// One package to install.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Single {
     /// Its kind.
     pub kind: Kind,
@@ -27,23 +28,11 @@ pub struct Single {
     pub is_update: bool,
 }
 
-/// As much of a lock entry as the solver needs in order to keep a version.
-pub(crate) fn held_at(kind: Kind, reference: &Reference, digest: Digest) -> Locked {
-    Locked {
-        package: reference.repository().clone(),
-        kind,
-        version: reference.tag().filter(|tag| tag.version().is_some()).cloned().map_or(digest.into(), Identifier::Tag),
-        digest,
-        crossplane: None,
-        family: None,
-        runtime: None,
-        depends_on: Vec::new(),
+impl Single {
+    /// Installs `reference` under its default name, with Crossplane's default options.
+    pub fn new(kind: Kind, reference: impl Into<String>) -> Self {
+        Self { kind, reference: reference.into(), name: None, options: PackageOptions::default(), is_update: false }
     }
-}
-
-/// The requirement that only this entry meets. A floating tag is no version, so it becomes its digest.
-pub(crate) fn exactly(locked: &Locked) -> Requirement {
-    locked.tag().and_then(|tag| tag.as_str().parse().ok()).unwrap_or(Requirement::Digest(locked.digest))
 }
 
 impl Live {
@@ -68,69 +57,92 @@ impl Live {
 
 impl Installer<'_> {
     /// Installs the package and whatever it lacks, and moves an installed dependency only if it must.
-    pub async fn install_single(&self, single: &Single) -> Result<Outcome> {
+    ///
+    /// The cluster pulls through `overrides`, and then through `listed`, the mirrors of a project at hand.
+    pub(crate) async fn install_single(
+        &self,
+        single: &Single,
+        overrides: &Mirrors,
+        listed: &[Mirror],
+    ) -> Result<Outcome> {
         let live = Live::read(self.cluster, self.options.crossplane.as_ref()).await?;
         let target = live.crossplane.assumed();
         let reference = reference_for(&single.reference, target.as_ref()).map_err(oci::Error::from)?;
-        let package = reference.repository();
-        let of_kind = || live.packages().filter(|found| found.kind == single.kind);
-        let named = of_kind().find(|found| Some(found.name()) == single.name.as_deref());
-        let same = of_kind().find(|found| found.repository().as_ref() == Some(package));
-        match (&single.name, named) {
-            (Some(name), None) if single.is_update => {
-                return Err(Error::NotInstalled { kind: single.kind, wanted: format!("under the name `{name}`") });
-            }
-            (None, _) if single.is_update && same.is_none() => {
-                return Err(Error::NotInstalled { kind: single.kind, wanted: format!("from `{package}`") });
-            }
-            (_, Some(holder)) if !single.is_update && holder.repository().as_ref() != Some(package) => {
-                let (package, key, by) = (package.clone(), holder.key(), holder.source().into());
-                return Err(Error::Refused(vec![Refusal::NameTaken { package, key, by }]));
-            }
-            _ => {}
-        }
+        single.check_name(&live, reference.repository())?;
 
         let reader = live.reader(self.client, &reference);
-        let wanted = held_at(single.kind, &reference, reader.image(&reference)?.digest().await?);
-        let root = Root {
-            kind: Some(single.kind),
-            name: single.name.clone(),
-            options: single.options.clone(),
-            ..Root::new(package.clone(), exactly(&wanted))
+        let (exact, _) = resolve::exact_root(&reader, &reference).await?;
+        let root =
+            Root { kind: Some(single.kind), name: single.name.clone(), options: single.options.clone(), ..exact };
+        let solution = solve_among_installed(&reader, &live, Request::new(vec![root.clone()], target)).await?;
+        self.client.reporter().warnings(&solution.warnings);
+        // The project's own install has usually given the cluster these rewrites, and a copy would outlive it.
+        let is_lacking = |mirror: &&Mirror| {
+            let mut rules = live.of_kind("ImageConfig").flat_map(image_config::as_mirrors);
+            !rules.any(|rule| sends_alike(&rule, &mirror.rule, reference.repository()))
         };
-        let mut project = Project { pin: live.pin(), ..Project::of_roots(vec![root], target) };
-        // An installed package that cannot be read matters only if the solver needs it, and then the solver says so.
-        let hold = async |found: Installed<'_>| {
-            let reference = found.reference().filter(|reference| reference.repository() != package)?;
-            let digest = match found.pinned_digest() {
-                Some(digest) => digest,
-                None => reader.image(&reference).ok()?.digest().await.ok()?,
-            };
-            Some(held_at(found.kind, &reference, digest))
-        };
-        let held = join_all(live.packages().map(hold)).await.into_iter().flatten().chain([wanted]).collect();
-        let installed = Lock::new(&Project::default(), Resolution::default(), held);
-        let asked = project.clone();
-        let solution = loop {
-            let solution = resolve::resolve(&reader, &project, Some(&installed), &resolve::Options::default()).await?;
-            // The packages outside the solution have their own demands on it.
-            let outside =
-                live.packages().filter(|found| found.repository().is_none_or(|it| solution.lock.get(&it).is_none()));
-            let unmet = outside.flat_map(Installed::edges).find(|edge| {
-                edge.package != *package
-                    && solution
-                        .lock
-                        .get(&edge.package)
-                        .is_some_and(|it| !it.satisfies(&edge.version, project.dialect()))
-            });
-            match unmet {
-                Some(edge) => project.roots.push(Root::new(edge.package, edge.version)),
-                None => break solution,
-            }
-        };
-        let mut spec = Spec::new(&asked, solution.lock, self.client.mirrors())?;
-        spec.owner = None;
-        self.reporter().warnings(&solution.warnings);
-        self.install(&spec).await
+        let listed: Vec<_> = listed.iter().filter(is_lacking).cloned().collect();
+        self.install(&Spec::of_one_package(root, live.pin(), solution.lock, overrides, &listed)).await
     }
+}
+
+/// Whether two rules give a package the same name in a registry.
+fn sends_alike(left: &MirrorRule, right: &MirrorRule, package: &Repository) -> bool {
+    let place = |rule: &MirrorRule| Mirrors::default().or([rule.clone()]).rule_for(package)?.rename(package).ok();
+    place(left).is_some_and(|name| Some(name) == place(right))
+}
+
+impl Single {
+    /// An update needs its package to be there, and an install must not take another package's name.
+    fn check_name(&self, live: &Live, package: &Repository) -> Result<()> {
+        let of_kind = || live.packages().filter(|found| found.kind == self.kind);
+        let is_same = |found: &Installed<'_>| found.repository().as_ref() == Some(package);
+        let named = of_kind().find(|found| Some(found.name()) == self.name.as_deref());
+        match (&self.name, named) {
+            (Some(name), None) if self.is_update => {
+                Err(Error::NotInstalled { kind: self.kind, wanted: format!("under the name `{name}`") })
+            }
+            (None, _) if self.is_update && !of_kind().any(|found| is_same(&found)) => {
+                Err(Error::NotInstalled { kind: self.kind, wanted: format!("from `{package}`") })
+            }
+            (_, Some(holder)) if !self.is_update && !is_same(&holder) => {
+                let taken =
+                    Refusal::NameTaken { package: package.clone(), key: holder.key(), by: holder.source().into() };
+                Err(Error::Refused(vec![taken]))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Solves for the request's one root, keeping installed versions and what installed packages require of them.
+async fn solve_among_installed(reader: &Client, live: &Live, mut request: Request) -> Result<Solution> {
+    let package = request.roots[0].package.clone();
+    let installed = join_all(live.packages().map(|found| installed_image(reader, found, &package))).await;
+    let preferences = Preferences { installed: installed.into_iter().flatten().collect(), ..Preferences::default() };
+    loop {
+        let solution = resolve::resolve(reader, &request, &preferences).await?;
+        let lock = &solution.lock;
+        let outside = live.packages().filter(|found| found.repository().is_none_or(|name| lock.get(&name).is_none()));
+        let unmet = outside.flat_map(Installed::edges).find(|edge| {
+            edge.package != package
+                && lock.get(&edge.package).is_some_and(|locked| !locked.satisfies(&edge.version, lock.dialect()))
+        });
+        match unmet {
+            Some(edge) => request.roots.push(Root::new(edge.package, edge.version)),
+            None => return Ok(solution),
+        }
+    }
+}
+
+/// The image that an installed package runs, unless it is `replaced`.
+///
+/// One that cannot be read matters only if the solver needs it, and then the solver says so.
+async fn installed_image(reader: &Client, found: Installed<'_>, replaced: &Repository) -> Option<Reference> {
+    let reference = found.reference().filter(|reference| reference.repository() != replaced)?;
+    let digest = match found.pinned_digest() {
+        Some(digest) => digest,
+        None => reader.image(&reference).ok()?.digest().await.ok()?,
+    };
+    Some(reference.repository().pinned(reference.tag(), digest))
 }

@@ -86,6 +86,10 @@ impl History {
         self.releases.last()
     }
 
+    pub fn policy(&self) -> Option<&crate::sign::PolicyRecord> {
+        self.releases.iter().rfind(|release| !release.spec.lock.packages().is_empty())?.spec.policy.as_ref()
+    }
+
     /// Changes whenever a release is written.
     pub fn fingerprint(&self) -> Vec<&str> {
         self.stored.iter().map(|map| map.text_at("/metadata/resourceVersion")).collect()

@@ -31,7 +31,7 @@ impl Solver<'_> {
         if path.is_empty() {
             return cause;
         }
-        path.push(self.project.label());
+        path.push(self.request.origin.to_string());
         path.reverse();
         Error::Needed { cause: cause.into(), path }
     }
@@ -49,7 +49,7 @@ impl Solver<'_> {
         let entry = known.entry(name.clone());
         let index = entry.index();
         entry.or_insert_with(|| Known {
-            preference: self.catalog.preferences.of(name),
+            preference: self.catalog.ranking.of(name),
             first_parent: Some(parent).filter(|_| parent.0 != ROOT),
             ..Known::default()
         });
@@ -83,12 +83,12 @@ impl Solver<'_> {
                         .filter(move |(_, (version, _))| constraint.matches(version, dialect))
                         .map(|(index, _)| index)
                 };
-                if self.project.dialect() == Dialect::Old {
+                if self.request.dialect() == Dialect::Old {
                     known.doubtful.extend(
                         matches(Dialect::Old).filter(|index| !constraint.matches(&versions[*index].0, Dialect::New)),
                     );
                 }
-                Ok(set_of(matches(self.project.dialect())))
+                Ok(set_of(matches(self.request.dialect())))
             }
             Requirement::Digest(digest) => {
                 let asking: Vec<_> = versions
@@ -110,11 +110,9 @@ impl Solver<'_> {
 
     /// Why the target would refuse a release.
     fn objection(&self, release: &Candidate) -> Option<String> {
-        let target = self.project.target.as_ref()?;
-        let is_ignored = self
-            .project
-            .root(&release.entry.package)
-            .is_some_and(|root| root.options.ignore_crossplane_constraints == Some(true));
+        let target = self.request.target.as_ref()?;
+        let is_ignored =
+            self.request.root(&release.entry.package).is_some_and(|root| root.ignores_crossplane_constraint());
         let unreadable = release.declared.iter().find_map(|(edge, _)| match &edge.version {
             Requirement::Range(constraint) if !constraint.is_valid_in(target.dialect()) => Some(format!(
                 "requires {} `{constraint}`, which Crossplane {target} cannot parse",
@@ -135,7 +133,7 @@ impl Solver<'_> {
     pub fn requirements<'r>(&'r self, release: Option<&'r Candidate>) -> Vec<(&'r Repository, &'r Requirement)> {
         match release {
             Some(release) => release.declared.iter().map(|(edge, _)| (&edge.package, &edge.version)).collect(),
-            None => self.project.roots.iter().map(|root| (&root.package, &root.version)).collect(),
+            None => self.request.roots.iter().map(|root| (&root.package, &root.version)).collect(),
         }
     }
 
@@ -147,7 +145,7 @@ impl Solver<'_> {
     ) -> Result<Result<Vec<(usize, Set)>, String>, Interruption> {
         let mut release = None;
         if package == ROOT {
-            self.project.roots.iter().for_each(|root| self.catalog.anticipate(&root.package, &root.version, None));
+            self.request.roots.iter().for_each(|root| self.catalog.anticipate(&root.package, &root.version, None));
         } else {
             let reference = self.reference(package, version);
             self.catalog.explore(reference.clone());
@@ -166,10 +164,10 @@ impl Solver<'_> {
             if release.as_ref().is_some_and(|release| release.is_member_of(name)) {
                 self.known.borrow_mut()[child].members.insert(package);
             }
-            match child == package {
-                true if allowed.contains(&version) => {}
-                true => return Ok(Err(format!("requires itself at `{requirement}`"))),
-                false => drop(sets.entry(child).and_modify(|set| *set = set.intersection(&allowed)).or_insert(allowed)),
+            if child != package {
+                sets.entry(child).and_modify(|set| *set = set.intersection(&allowed)).or_insert(allowed);
+            } else if !allowed.contains(&version) {
+                return Ok(Err(format!("requires itself at `{requirement}`")));
             }
         }
         let needs: Vec<_> = sets.into_iter().collect();

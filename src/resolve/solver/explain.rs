@@ -1,4 +1,4 @@
-//! Turns PubGrub's proof that there is no solution into the paths that lead to the clash.
+//! DecisionOrder PubGrub's proof that there is no solution into the paths that lead to the clash.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
@@ -96,7 +96,7 @@ pub(super) fn explain(solver: &Solver<'_>, proof: &DerivationTree<usize, Set, St
         Some(format!(
             "{} in {}; `xpkg versions {}` lists what exists",
             if is_clash { "loosen or move one of the constraints" } else { "change the constraint that leads to it" },
-            solver.project.label(),
+            solver.request.origin.to_string(),
             packages.first()?
         ))
     });
@@ -175,7 +175,11 @@ impl Writer<'_> {
 
     fn describe_edge(&mut self, parent: usize, child: usize) -> Vec<String> {
         if parent == ROOT {
-            return vec![format!("{} {}", self.solver.project.label(), self.describe_need(ROOT, 0, None, child))];
+            return vec![format!(
+                "{} {}",
+                self.solver.request.origin.to_string(),
+                self.describe_need(ROOT, 0, None, child)
+            )];
         }
         let mut groups: Vec<(Vec<String>, String)> = Vec::new();
         for (version, release) in self.releases(parent, &self.facts.edges[&parent][&child]) {
@@ -218,7 +222,7 @@ impl Writer<'_> {
         if let ([Requirement::Range(constraint)], true, Some(versions)) =
             (&requirements[..], is_unmet, &self.solver.known.borrow()[child].versions)
             && let Some(opened) = constraint.with_prereleases()
-            && let Some(tag) = versions.matching(&opened, self.solver.project.dialect()).next_back()
+            && let Some(tag) = versions.matching(&opened, self.solver.request.dialect()).next_back()
         {
             self.prerelease_hint =
                 Some(format!("a prerelease matches only a constraint that names one: `{opened}` would match {tag}"));

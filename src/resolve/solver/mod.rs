@@ -15,13 +15,13 @@ use indexmap::{IndexMap, IndexSet};
 use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, PubGrubError, Ranges};
 use tokio::runtime::Handle;
 
-use self::priority::{Priority, Turns, Urgency};
+use self::priority::{DecisionOrder, Priority, Urgency};
 use super::candidate::Candidate;
 use super::catalog::{Catalog, Versions};
 use super::preference::Preference;
 use super::{Error, Result};
 use crate::oci::{Digest, Repository};
-use crate::project::Project;
+use crate::project::Request;
 use crate::version::Version;
 
 /// The root file. Every other package is its index in the order of discovery.
@@ -64,10 +64,10 @@ pub(super) struct Known {
 
 pub(super) struct Solver<'a> {
     catalog: &'a Arc<Catalog>,
-    pub project: &'a Project,
+    pub request: &'a Request,
     runtime: Handle,
     pub known: RefCell<IndexMap<Repository, Known>>,
-    turns: RefCell<Turns>,
+    order: RefCell<DecisionOrder>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,8 +78,8 @@ pub(super) enum Interruption {
     Failed(#[from] Error),
 }
 
-pub(super) fn run(catalog: &Arc<Catalog>, project: &Project, runtime: Handle) -> Result<Vec<Arc<Candidate>>> {
-    let solver = Solver { catalog, project, runtime, known: RefCell::default(), turns: RefCell::default() };
+pub(super) fn run(catalog: &Arc<Catalog>, request: &Request, runtime: Handle) -> Result<Vec<Arc<Candidate>>> {
+    let solver = Solver { catalog, request, runtime, known: RefCell::default(), order: RefCell::default() };
     let mut solutions = 0;
     loop {
         let interruption = match pubgrub::resolve(&solver, ROOT, 0usize) {
@@ -117,7 +117,7 @@ impl Solver<'_> {
         let mut all = self.known.borrow_mut();
         all.values_mut().for_each(|known| known.free_choice = None);
         let is_movable = |child: &usize| !all[*child].preference.is_root;
-        self.turns.borrow_mut().reorder(|package| all[package].children.iter().copied().filter(is_movable).collect());
+        self.order.borrow_mut().reorder(|package| all[package].children.iter().copied().filter(is_movable).collect());
     }
 
     /// Records what only a whole solution shows, and says whether solving again could do better.
@@ -145,12 +145,16 @@ impl Solver<'_> {
         let all = self.known.borrow();
         let Some((_, known)) = all.get_index(package) else { return Urgency::Forced };
         let locked = known.versions.as_ref().and_then(|versions| known.preference.locked_index(versions));
-        match () {
-            () if range.as_singleton().is_some() || range.is_empty() => Urgency::Forced,
-            () if known.preference.is_urgent => Urgency::Upgrading,
-            () if locked.is_some_and(|locked| range.contains(&locked)) => Urgency::Locked,
-            () if known.members.is_empty() => Urgency::Free,
-            () => Urgency::FamilyRoot,
+        if range.as_singleton().is_some() || range.is_empty() {
+            Urgency::Forced
+        } else if known.preference.is_upgrading {
+            Urgency::Upgrading
+        } else if locked.is_some_and(|locked| range.contains(&locked)) {
+            Urgency::Locked
+        } else if known.members.is_empty() {
+            Urgency::Free
+        } else {
+            Urgency::FamilyRoot
         }
     }
 
@@ -203,23 +207,23 @@ impl DependencyProvider for Solver<'_> {
         if let Some((_, known)) = self.known.borrow_mut().get_index_mut(package) {
             known.free_choice = None;
         }
-        self.turns.borrow().priority(package, self.urgency(package, range))
+        self.order.borrow().priority(package, self.urgency(package, range))
     }
 
     fn choose_version(&self, &package: &usize, range: &Set) -> Result<Option<usize>, Interruption> {
         if package == ROOT {
             return Ok(Some(0));
         }
-        if self.turns.borrow().sits_out(package) {
+        if self.order.borrow().is_deferred(package) {
             return Err(Interruption::Restart);
         }
         let (urgency, tag) = (self.urgency(package, range), self.best_tag(package, range));
-        let (known, mut turns) = (&mut self.known.borrow_mut()[package], self.turns.borrow_mut());
+        let (known, mut order) = (&mut self.known.borrow_mut()[package], self.order.borrow_mut());
         let is_step_back = |(versions, tag)| known.preference.is_step_back(versions, tag);
-        if known.preference.is_urgent && known.versions.as_deref().zip(tag).is_some_and(is_step_back) {
-            turns.stand_firm(package);
+        if known.preference.is_upgrading && known.versions.as_deref().zip(tag).is_some_and(is_step_back) {
+            order.demote_blocked_upgrades(package);
         }
-        if turns.sits_out(package) {
+        if order.is_deferred(package) {
             return Err(Interruption::Restart);
         }
         known.last_choice =
@@ -240,15 +244,15 @@ impl DependencyProvider for Solver<'_> {
             Ok(needs) => needs,
             Err(objection) => return Ok(Dependencies::Unavailable(objection)),
         };
-        let (known, mut turns) = (self.known.borrow(), self.turns.borrow_mut());
+        let (known, mut order) = (self.known.borrow(), self.order.borrow_mut());
         for (child, allowed) in needs.iter().filter(|(_, allowed)| !allowed.is_empty()) {
             if known[*child].free_choice.is_none_or(|choice| allowed.contains(&choice)) {
                 continue;
             }
-            if known[*child].preference.is_urgent && known[package].preference.locked().is_some() {
-                turns.resist(*child);
+            if known[*child].preference.is_upgrading && known[package].preference.locked().is_some() {
+                order.block_upgrade(*child);
             } else {
-                turns.give_way(*child, package);
+                order.decide_after(*child, package);
             }
         }
         Ok(Dependencies::Available(needs.into_iter().collect()))
