@@ -11,7 +11,7 @@ use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use crate::lint::{self, Subject};
+use crate::lint::{self, Input};
 use crate::oci::{self, Assembly, Client, Digest, Image, Location, Manifest, MirrorRule, Settings, media};
 use crate::package::{self, Kind, Package, Requirement, template};
 use crate::project::{Graph, Lock, Project, RootFile, sbom};
@@ -225,7 +225,7 @@ fn schemas(input: &[u8]) -> Option<()> {
         schema::compare(&types[0], crds);
         crds.iter().for_each(|crd| crd.served().for_each(|version| drop(crd.json_schema(version))));
     }
-    let (count, mut subject) = (documents.len(), Subject::without_files(Project::of_roots(Vec::new(), None)));
+    let (count, mut subject) = (documents.len(), Input::without_project(None));
     drop(documents);
     subject.add_manifests(vec![source]).unwrap();
     let report = lint::lint(&subject, None, &[]).unwrap();

@@ -7,15 +7,78 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use crate::diagnostic::Excerpt;
 use crate::json::Json;
-use crate::lint::{Error, Result};
 use crate::oci::{Client, Content, Reference, UnpackBudget};
 use crate::package::{self, Meta, Package, Requirement, reference_for, repository_for};
 use crate::project::{Lock, Locked, Project, Root};
 use crate::schema::{Crd, Era, Inventory};
 use crate::version::Target;
 use crate::yaml::{self, Source};
-use crate::{Warning, files, resolve};
+use crate::{Diagnostic, Failure, FileError, Warning, files, oci, project, resolve};
+
+/// Why CRDs could not be gathered or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    #[error(transparent)]
+    Store(#[from] oci::Error),
+    #[error(transparent)]
+    Package(#[from] package::Error),
+    #[error(transparent)]
+    Project(Box<project::Error>),
+    #[error(transparent)]
+    Resolve(Box<resolve::Error>),
+    #[error("a type's name makes no safe file name: `{}`", Excerpt(.0))]
+    UnsafeName(String),
+}
+
+impl From<project::Error> for Error {
+    fn from(error: project::Error) -> Self {
+        Self::Project(error.into())
+    }
+}
+
+impl From<resolve::Error> for Error {
+    fn from(error: resolve::Error) -> Self {
+        Self::Resolve(error.into())
+    }
+}
+
+impl Error {
+    fn cause(&self) -> Option<&dyn Diagnostic> {
+        Some(match self {
+            Self::File(error) => error,
+            Self::Yaml(error) => error,
+            Self::Store(error) => error,
+            Self::Package(error) => error,
+            Self::Project(error) => error.as_ref(),
+            Self::Resolve(error) => error.as_ref(),
+            _ => return None,
+        })
+    }
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        self.cause().map_or(Failure::Input, Diagnostic::failure)
+    }
+
+    fn hint(&self) -> Option<String> {
+        self.cause()?.hint()
+    }
+
+    fn parts(&self) -> Vec<&dyn Diagnostic> {
+        self.cause().map(Diagnostic::parts).unwrap_or_default()
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// CRDs and XRDs, and the packages that manifests name, with their dependencies.
 pub struct Extensions {

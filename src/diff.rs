@@ -9,13 +9,58 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::lint::{Error, Result, crossplane_versions};
+use crate::diagnostic::Excerpt;
 use crate::oci::{Client, Digest, Location};
 use crate::package::{self, Meta, ObjectName, Package, Requires, Tree};
 use crate::project::{Lock, Locked, META_FILES, PLATFORM_FILES};
 use crate::schema::{ApiChange, Crd, Era, Impact, Inventory, Item, compare};
 use crate::yaml::{self, Source};
-use crate::{files, project};
+use crate::{Diagnostic, Failure, files, project, version};
+
+/// Why two things could not be compared.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    #[error(transparent)]
+    Package(#[from] package::Error),
+    #[error("`{}` is neither a file, a directory nor a package's location", Excerpt(.0))]
+    NoSuchSide(String),
+    #[error("a lockfile cannot be compared with a package")]
+    Unlike,
+}
+
+impl Error {
+    fn cause(&self) -> Option<&dyn Diagnostic> {
+        Some(match self {
+            Self::Yaml(error) => error,
+            Self::Package(error) => error,
+            _ => return None,
+        })
+    }
+}
+
+impl Diagnostic for Error {
+    fn failure(&self) -> Failure {
+        self.cause().map_or(Failure::Input, Diagnostic::failure)
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::NoSuchSide(_) => Some("a location is HOST/PATH:TAG, oci:PATH[:REF] or a .xpkg file".into()),
+            Self::Unlike => Some("name two lockfiles, or two packages".into()),
+            _ => self.cause()?.hint(),
+        }
+    }
+
+    fn parts(&self) -> Vec<&dyn Diagnostic> {
+        self.cause().map(Diagnostic::parts).unwrap_or_default()
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// One of the two things that are compared.
 pub enum Side {
@@ -202,7 +247,7 @@ fn compare_dependencies(old: &Requires, new: &Requires) -> Vec<PackageChange> {
 }
 
 fn compare_crossplane(old: &Requires, new: &Requires) -> Option<ApiChange> {
-    let [before, after] = [old, new].map(|requires| crossplane_versions::releases(requires.crossplane.as_ref()));
+    let [before, after] = [old, new].map(|requires| version::releases(requires.crossplane.as_ref()));
     let (impact, change) = match before.iter().find(|(series, _)| after.iter().all(|(kept, _)| kept != series)) {
         Some(((major, minor), _)) => (Impact::Breaking, format!("no longer admits Crossplane {major}.{minor}")),
         None if old.crossplane != new.crossplane => (Impact::Compatible, "changed its Crossplane constraint".into()),

@@ -1,7 +1,7 @@
-//! Keeps text that others wrote from giving orders to whatever shows our output.
+//! Escapes what a terminal or a CI runner would take for a command in text that others wrote.
 //!
-//! A terminal obeys control characters, and reorders a line around bidirectional marks. A CI runner
-//! obeys a line that starts with `::`, and `##[`, `##vso[` or `##teamcity[` anywhere. One character
+//! A terminal interprets control characters, and reorders a line around bidirectional marks. A CI runner
+//! runs as a command a line that starts with `::`, and `##[`, `##vso[` or `##teamcity[` anywhere. One character
 //! of each becomes a `\uXXXX` escape, which JSON and double-quoted YAML read back as that character.
 
 use std::borrow::Cow;
@@ -12,20 +12,20 @@ pub(crate) fn is_control(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` with everything escaped that could be obeyed. Newlines and tabs stay.
+/// `text` with everything escaped that a terminal or a runner would interpret. Newlines and tabs stay.
 pub(crate) fn escaped(text: &str) -> Cow<'_, str> {
     let (mut result, mut copied) = (String::new(), 0);
     // A runner passes over white space and invisible characters before it looks for `::`.
     let mut starts_line = true;
     for (offset, character) in text.char_indices() {
-        let is_obeyed = match character {
+        let needs_escape = match character {
             '\n' | '\t' => false,
             ':' => starts_line && text[offset..].starts_with("::"),
             '[' => text[..offset].trim_end_matches(|letter: char| letter.is_ascii_alphabetic()).ends_with("##"),
             _ => is_control(character),
         };
         starts_line = character == '\n' || (starts_line && !character.is_ascii_graphic());
-        if is_obeyed {
+        if needs_escape {
             result.extend([&text[copied..offset], &format!("\\u{:04x}", u32::from(character))]);
             copied = offset + character.len_utf8();
         }
@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_would_be_obeyed_is_escaped() {
+    fn only_what_would_be_interpreted_is_escaped() {
         let plain = "a::b [x] #[y] ## [z]\n\tcaf\u{e9} \u{1f469}\u{200d}\u{1f3a8}\n: :";
         assert_eq!(escaped(plain), plain);
         assert_eq!(escaped("\u{1b}[2J\r\u{9b}\u{202e}"), r"\u001b[2J\u000d\u009b\u202e");

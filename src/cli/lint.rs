@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, Error, ProjectArgs, Result, progress};
 use crate::diagnostic::{Excerpt, counted};
-use crate::lint::{self, Closure, Code, Finding, Report, Severity, Subject};
+use crate::lint::{self, Closure, Code, Finding, Input, Report, Severity};
 use crate::package::Tree;
 use crate::project::{self, Project};
 use crate::{Failure, Warning, files};
@@ -30,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     ignore: Vec<String>,
     /// Leave out the findings of this code
-    #[arg(long, env = "XPKG_ALLOW", value_name = "CODE", value_delimiter = ',')]
+    #[arg(long, env = "XPKG_ALLOW", value_name = "CODE", value_delimiter = ',', value_parser = code_parser())]
     allow: Vec<Code>,
     /// Read no dependency, and count what needs one as not checked
     #[arg(long)]
@@ -55,24 +56,30 @@ enum Format {
     Github,
 }
 
+fn code_parser() -> impl TypedValueParser<Value = Code> {
+    let codes = Code::ALL.iter().map(|code| PossibleValue::new(code.name()).help(code.summary()));
+    PossibleValuesParser::new(codes).try_map(|name| name.parse::<Code>())
+}
+
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let mut subject = self.subject()?;
-        subject.add_manifests(lint::read_manifests(&self.files)?)?;
+        let mut input = self.input()?;
+        input.add_manifests(lint::read_manifests(&self.files)?)?;
         let _spinner = progress::spinner(context.out, "Checking");
-        let project = subject.project();
-        let beside = project::META_FILES.map(|name| files::join(project.directory(), name));
-        let hidden = beside.iter().find(|path| path.exists() && !beside.contains(&project.path));
-        if let Some(package) = hidden.filter(|_| self.project.path.is_dir()) {
-            let warning = Warning::new(format!("this checks {}, and not the package beside it", project.label()));
-            context.out.warn([&warning.with_hint(format!("`xpkg lint -f {}` checks that", package.display()))]);
-        }
         let mut closure = None;
-        if !self.no_dependencies && !project.roots.is_empty() {
-            let lock = context.lock_or_solve(project).await?;
-            closure = Some(Closure::read(&project.through_mirrors(&context.client), &lock).await?);
+        if let Some(project) = input.project() {
+            let beside = project::META_FILES.map(|name| files::join(project.directory(), name));
+            let hidden = beside.iter().find(|path| path.exists() && !beside.contains(&project.path));
+            if let Some(package) = hidden.filter(|_| self.project.path.is_dir()) {
+                let warning = Warning::new(format!("this checks {}, and not the package beside it", project.label()));
+                context.out.warn([&warning.with_hint(format!("`xpkg lint -f {}` checks that", package.display()))]);
+            }
+            if !self.no_dependencies && !project.roots.is_empty() {
+                let lock = context.lock_or_solve(project).await?;
+                closure = Some(Closure::read(&project.through_mirrors(&context.client), &lock).await?);
+            }
         }
-        let report = lint::lint(&subject, closure.as_ref(), &self.allow)?;
+        let report = lint::lint(&input, closure.as_ref(), &self.allow)?;
 
         let mut shown = Vec::new();
         for finding in report.findings.iter().filter(|_| !context.out.is_json) {
@@ -92,17 +99,17 @@ impl Args {
         if fails { Err(Error::Reported(Failure::Refused)) } else { Ok(()) }
     }
 
-    fn subject(&self) -> Result<Subject> {
+    fn input(&self) -> Result<Input> {
         let ProjectArgs { path, crossplane_version } = &self.project;
         let project = match Project::load(path, crossplane_version.as_ref()) {
             Err(project::Error::NoRootFile(_)) if !self.files.is_empty() && path == Path::new(".") => {
-                return Ok(Subject::without_files(Project::of_roots(Vec::new(), crossplane_version.clone())));
+                return Ok(Input::without_project(crossplane_version.clone()));
             }
             loaded => loaded?,
         };
         let tree = Tree { ignore: self.ignore.clone(), ..Tree::new(project.directory()) }
             .with_examples(self.examples_root.clone());
-        Ok(Subject::of_project(project, &tree)?)
+        Ok(Input::of_project(project, &tree)?)
     }
 }
 

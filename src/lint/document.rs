@@ -2,30 +2,42 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::finding::{Lines, Remark};
-use super::input::Role;
+use serde_json::Value;
+
+use super::finding::PendingFinding;
+use super::input::Origin;
+use super::lines::Lines;
 use super::{Code, NotChecked, Place, Report, Severity};
 use crate::diagnostic::Excerpt;
+use crate::json::Json;
 use crate::schema::{FieldPath, Step, Validation};
 use crate::yaml::{Document, Node};
+
+/// The group, version and kind that an object or a reference names; whatever is missing is empty.
+pub(super) fn group_version_kind(object: &Value) -> (&str, &str, &str) {
+    let api_version = object["apiVersion"].text();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    (group, version, object["kind"].text())
+}
 
 /// The value and the line of each key of a mapping.
 type Keys<'a> = HashMap<&'a str, (&'a Node<'a>, usize)>;
 
-pub(super) struct Sheet<'a> {
-    pub role: Role,
+/// The part of the report that is about one document, while the rules add to it.
+pub(super) struct DocumentReport<'a> {
+    pub origin: Origin,
     lines: Lines<'a>,
     document: &'a Document<'a>,
-    /// By each mapping's address, since one may have a finding on every key.
+    /// The keys of each mapping by its address, so that a finding on every key takes linear time.
     mappings: HashMap<*const Node<'a>, Keys<'a>>,
     report: Report,
-    /// An embedded object is judged both as part of its holder and as itself.
-    judged: HashSet<(FieldPath, Code)>,
+    /// The violations so far. An embedded object is validated both within its parent and by itself.
+    recorded: HashSet<(FieldPath, Code)>,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(role: Role, lines: Lines<'a>, document: &'a Document<'a>) -> Self {
-        Self { role, lines, document, mappings: HashMap::new(), report: Report::default(), judged: HashSet::new() }
+impl<'a> DocumentReport<'a> {
+    pub fn new(origin: Origin, lines: Lines<'a>, document: &'a Document<'a>) -> Self {
+        Self { origin, lines, document, mappings: HashMap::new(), report: Report::default(), recorded: HashSet::new() }
     }
 
     pub fn file(&self) -> &'a str {
@@ -52,40 +64,47 @@ impl<'a> Sheet<'a> {
         line
     }
 
-    pub fn add(&mut self, path: &FieldPath, remark: Remark) {
-        let finding = remark.at(self.line_of(path), &self.lines);
+    /// Adds a finding at the line of a field.
+    pub fn add(&mut self, path: &FieldPath, finding: PendingFinding) {
+        let finding = finding.at(self.line_of(path), &self.lines);
         self.report.findings.push(finding);
     }
 
+    /// Counts a field as not checked.
     pub fn skip(&mut self, path: &FieldPath, reason: impl AsRef<str>) {
         let place = Place { file: self.file().into(), line: self.line_of(path) };
         self.report.not_checked.push(NotChecked { place, reason: Excerpt(reason.as_ref()).to_string() });
     }
 
-    /// Records the verdict on the object of `kind` at `path`.
-    pub fn record(&mut self, path: &FieldPath, kind: &str, verdict: Validation) {
-        for problem in verdict.problems {
-            let (path, code) = (path.join(&problem.path), problem.fault.into());
-            if self.judged.insert((path.clone(), code)) || code == Code::BrokenRule {
-                let fix = problem.hint.unwrap_or_default();
-                self.add(&path, Remark::error(code, format!("{kind}: {}", problem.message), fix));
+    /// Adds the result of validating the object of `kind` at `path`.
+    pub fn record(&mut self, path: &FieldPath, kind: &str, validation: Validation) {
+        for violation in validation.violations {
+            let path = path.join(&violation.path);
+            let code = Code::from(violation.kind);
+            if self.recorded.insert((path.clone(), code)) || code == Code::BrokenRule {
+                let fix = violation.hint.unwrap_or_default();
+                self.add(&path, PendingFinding::error(code, format!("{kind}: {}", violation.message), fix));
             }
         }
-        for (inner, reason) in verdict.unchecked {
+        for (inner, reason) in validation.unchecked {
             self.skip(&path.join(&inner), reason);
         }
     }
 
     /// The report on a dependency's document, which is not one of the objects that are counted.
-    pub fn into_findings(self) -> Report {
+    pub fn finish_uncounted(self) -> Report {
         Report { findings: self.report.findings, ..Report::default() }
     }
 
-    pub fn into_report(mut self) -> Report {
+    /// The report, with duplicate keys added and the document counted as one object.
+    pub fn finish(mut self) -> Report {
         for (key, line) in self.document.duplicate_keys() {
-            let remark =
-                Remark::error(Code::DuplicateKey, format!("`{key}` appears twice; the last one wins"), "keep one");
-            self.report.findings.push(remark.only_warn_unless(false).at(line, &self.lines));
+            let finding = PendingFinding::warning(
+                Code::DuplicateKey,
+                format!("`{key}` appears twice; the last one wins"),
+                "keep one",
+            );
+            self.report.findings.push(finding.at(line, &self.lines));
         }
         let is_valid = self.report.not_checked.is_empty() && self.report.count(Severity::Error) == 0;
         Report { objects: 1, valid: is_valid.into(), ..self.report }

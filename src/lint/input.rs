@@ -5,41 +5,54 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::finding::{Lines, Remark};
+use super::finding::PendingFinding;
+use super::lines::Lines;
 use super::{Code, Finding, Result};
 use crate::files::{self, AtPath};
+use crate::oci::Repository;
 use crate::package::{self, Kind, Meta, Tree};
-use crate::project::Project;
+use crate::project::{Locked, Project, Root};
 use crate::schema::Inventory;
+use crate::version::{Constraint, Target};
 use crate::yaml::{self, Node, Source};
 
-/// Why a file is looked at, which decides how much is expected of it.
+/// Where a file comes from, which decides how much is expected of it.
+///
+/// Where two files define one type, the one whose origin is listed first wins.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) enum Role {
+pub(super) enum Origin {
     /// It ships in the package.
-    Content,
+    Package,
     /// It is in a package of the closure.
     Dependency,
     /// It will be applied: a project's resource, or a file that was named.
     Manifest,
-    /// It may rely on things that the package does not depend on.
+    /// It is an example, and may rely on things that the package does not depend on.
     Example,
 }
 
 /// A package tree or a project, and any further manifests.
-#[derive(Default)]
-pub struct Subject {
-    pub(super) project: Project,
+pub struct Input {
+    /// `None` when only the files that were named are checked.
+    project: Option<Project>,
+    /// The Crossplane version to check for, if one was chosen.
+    pub(super) target: Option<Target>,
+    /// The text of the project's root file.
     pub(super) root_file: Option<Source>,
     /// The metadata, if the root file is a package's.
     pub(super) meta: Option<Meta>,
     /// Whether a build adds functions of its own, as it does for `crossplane-project.yaml`.
     pub(super) embeds_functions: bool,
-    pub(super) files: Vec<(Role, Inventory)>,
+    pub(super) files: Vec<(Origin, Inventory)>,
+    /// The findings on files that are not YAML, or that would stop a build.
     pub(super) malformed: Vec<Finding>,
 }
 
 /// Reads files, the YAML under directories, and standard input for `-`.
+///
+/// # Errors
+///
+/// If a file cannot be read, or is not text. Nothing is parsed yet.
 pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for path in paths {
@@ -55,71 +68,114 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-impl Subject {
-    /// Reads what belongs to a project. `tree` says which files those are if it is a package.
+impl Input {
+    /// Reads the files of a project. If it is a package, `tree` says which those are.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read as text, or the root file is not valid. Any other file that is not YAML
+    /// becomes a finding.
     pub fn of_project(project: Project, tree: &Tree) -> Result<Self> {
         let root_file = Source::read(&project.path)?;
-        let mut subject = Self::default();
+        let mut input = Self::without_project(project.target.clone());
         let documents = root_file.documents()?;
-        subject.meta = documents.iter().find_map(|document| Meta::parse(document).transpose()).transpose()?;
+        input.meta = documents.iter().find_map(|document| Meta::parse(document).transpose()).transpose()?;
         let root = documents.first().map(|document| document.root());
-        subject.embeds_functions = root.and_then(|root| root.get("kind")?.as_str()) == Some("Project");
-        if let Some(meta) = &subject.meta {
+        input.embeds_functions = root.and_then(|root| root.get("kind")?.as_str()) == Some("Project");
+        if let Some(meta) = &input.meta {
             // A provider's CRDs are generated, and reading them all is what lint avoids.
-            let built = (meta.kind != Kind::Provider).then(|| tree.read());
+            let is_built = meta.kind != Kind::Provider;
             let (content, examples) = tree.sources()?;
-            if let Some(Err(package::Error::Invalid(errors))) = built {
-                subject.malformed = all_malformed(&errors, content.iter().chain(&examples))?;
+            if is_built && let Err(package::Error::Invalid(errors)) = tree.read() {
+                input.malformed = all_malformed(&errors, content.iter().chain(&examples))?;
             }
-            subject.add(Role::Content, content)?;
-            subject.add(Role::Example, examples)?;
-        } else if subject.embeds_functions {
-            for (role, name) in [(Role::Content, "apis"), (Role::Content, "operations"), (Role::Example, "examples")] {
+            input.add(Origin::Package, content)?;
+            input.add(Origin::Example, examples)?;
+        } else if input.embeds_functions {
+            for (origin, name) in
+                [(Origin::Package, "apis"), (Origin::Package, "operations"), (Origin::Example, "examples")]
+            {
                 let chosen = root.and_then(|root| root.at(&["spec", "paths", name])).and_then(Node::as_str);
                 let directory = files::join(project.directory(), chosen.unwrap_or(name));
                 if directory.is_dir() {
-                    subject.add(role, read_manifests(&[directory])?)?;
+                    input.add(origin, read_manifests(&[directory])?)?;
                 }
             }
         }
-        subject.add(Role::Manifest, read_manifests(&project.resources)?)?;
+        input.add(Origin::Manifest, read_manifests(&project.resources)?)?;
         drop(documents);
-        Ok(Self { project, root_file: Some(root_file), ..subject })
+        Ok(Self { project: Some(project), root_file: Some(root_file), ..input })
     }
 
-    /// A subject with no files yet and no root file.
-    pub fn without_files(project: Project) -> Self {
-        Self { project, ..Self::default() }
+    /// An input with no root file, which holds only what [`Self::add_manifests`] adds.
+    ///
+    /// With no `target`, it is checked for every version of Crossplane that is in use.
+    pub fn without_project(target: Option<Target>) -> Self {
+        Self {
+            project: None,
+            target,
+            root_file: None,
+            meta: None,
+            embeds_functions: false,
+            files: Vec::new(),
+            malformed: Vec::new(),
+        }
     }
 
-    /// The project.
-    pub fn project(&self) -> &Project {
-        &self.project
+    /// The project, if there is a root file.
+    pub fn project(&self) -> Option<&Project> {
+        self.project.as_ref()
     }
 
-    /// Adds manifests that will be applied. Naming an example holds it to that standard.
+    /// The packages that the root file asks for.
+    pub(super) fn roots(&self) -> &[Root] {
+        self.project().map_or(&[], |project| &project.roots)
+    }
+
+    pub(super) fn root(&self, package: &Repository) -> Option<&Root> {
+        self.project()?.root(package)
+    }
+
+    /// The package's own `spec.crossplane.version`.
+    pub(super) fn own_constraint(&self) -> Option<&Constraint> {
+        self.meta.as_ref()?.requires.as_ref().ok()?.crossplane.as_ref()
+    }
+
+    /// A dependency's `spec.crossplane.version`, unless the project ignores it.
+    pub(super) fn constraint_of<'a>(&self, locked: &'a Locked) -> Option<&'a Constraint> {
+        let is_ignored =
+            self.root(&locked.package).is_some_and(|root| root.options.ignore_crossplane_constraints == Some(true));
+        if is_ignored { None } else { locked.crossplane.as_ref() }
+    }
+
+    /// Adds manifests that will be applied. An example that is among them is checked as one of them.
+    ///
+    /// # Errors
+    ///
+    /// Only if a file cannot be checked. One that is not YAML becomes a finding.
     pub fn add_manifests(&mut self, sources: Vec<Source>) -> Result<()> {
-        let real = |source: &Source| Path::new(source.name()).canonicalize().unwrap_or_else(|_| source.name().into());
-        let named: HashSet<_> = sources.iter().map(real).collect();
+        let canonical =
+            |source: &Source| Path::new(source.name()).canonicalize().unwrap_or_else(|_| source.name().into());
+        let named: HashSet<_> = sources.iter().map(canonical).collect();
         let mut seen = HashSet::new();
-        for (role, inventory) in &mut self.files {
-            for path in inventory.sources().iter().map(real) {
-                if *role == Role::Example && named.contains(&path) {
-                    *role = Role::Manifest;
+        for (origin, inventory) in &mut self.files {
+            for path in inventory.sources().iter().map(canonical) {
+                if *origin == Origin::Example && named.contains(&path) {
+                    *origin = Origin::Manifest;
                 }
                 seen.insert(path);
             }
         }
-        self.add(Role::Manifest, sources.into_iter().filter(|source| seen.insert(real(source))).collect())
+        self.add(Origin::Manifest, sources.into_iter().filter(|source| seen.insert(canonical(source))).collect())
     }
 
-    fn add(&mut self, role: Role, sources: Vec<Source>) -> Result<()> {
+    fn add(&mut self, origin: Origin, sources: Vec<Source>) -> Result<()> {
         for listed in sources.into_par_iter().map(Inventory::new_or_source).collect::<Vec<_>>() {
             match listed {
-                Ok(inventory) => self.files.push((role, inventory)),
+                Ok(inventory) => self.files.push((origin, inventory)),
                 Err(failure) => {
                     let (error, source) = *failure;
-                    self.malformed.push(malformed(error, &Lines::of_file(source.name(), source.text()))?);
+                    self.malformed.push(malformed(error, &Lines::of_source(&source))?);
                 }
             }
         }
@@ -130,16 +186,16 @@ impl Subject {
 /// An error in `lines` as a finding, so that it does not hide the others.
 pub(super) fn malformed(error: yaml::Error, lines: &Lines<'_>) -> Result<Finding> {
     let yaml::Error::Invalid { line, message, hint, .. } = error else { return Err(error.into()) };
-    Ok(Remark::error(Code::Malformed, message, hint.unwrap_or("correct the file at this line".into())).at(line, lines))
+    Ok(PendingFinding::error(Code::Malformed, message, hint.unwrap_or("correct the file at this line".into()))
+        .at(line, lines))
 }
 
 /// Errors that may be in any of `sources`, as findings.
 fn all_malformed<'a>(errors: &'a [yaml::Error], sources: impl Iterator<Item = &'a Source>) -> Result<Vec<Finding>> {
-    let mut files: HashMap<_, _> =
-        sources.map(|source| (source.name(), Lines::of_file(source.name(), source.text()))).collect();
+    let mut files: HashMap<_, _> = sources.map(|source| (source.name(), Lines::of_source(source))).collect();
     let finding = |error: &'a yaml::Error| {
         let file = if let yaml::Error::Invalid { file, .. } = error { file } else { "" };
-        malformed(error.clone(), files.entry(file).or_insert_with(|| Lines::of_file(file, "")))
+        malformed(error.clone(), files.entry(file).or_insert_with(|| Lines::without_text(file)))
     };
     errors.iter().map(finding).collect()
 }

@@ -1,86 +1,62 @@
-//! Finds what is wrong with a package or a graph, and what changed between two.
+//! Finds what is wrong with a package, a project or loose manifests, with no cluster.
+//!
+//! Gather the files in an [`Input`] and the dependencies in a [`Closure`]; [`lint`] gives the [`Report`].
 
-pub(crate) mod crossplane_versions;
+mod code;
+mod context;
+mod crossplane_versions;
 mod document;
 mod finding;
 mod input;
+mod lines;
 mod rules;
 mod run;
 mod type_index;
 
-pub use self::finding::{Code, Finding, NotChecked, Place, Report, Severity};
-pub use self::input::{Subject, read_manifests};
+pub use self::code::{Code, UnknownCode};
+pub use self::finding::{Finding, NotChecked, Place, Report, Severity};
+pub use self::input::{Input, read_manifests};
 pub use self::run::{Closure, lint};
 
-use crate::diagnostic::Excerpt;
-use crate::{Diagnostic, Failure, FileError, oci, package, project, resolve, yaml};
+use crate::{Diagnostic, Failure, FileError, package, yaml};
 
-/// A check that could not be made.
+/// Why lint could not run. What is wrong with the input is a [`Finding`] instead.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
+    /// Standard input cannot be read.
     #[error(transparent)]
     File(#[from] FileError),
+    /// A file cannot be read as text, or the root file is not valid.
     #[error(transparent)]
     Yaml(#[from] yaml::Error),
-    #[error(transparent)]
-    Store(#[from] oci::Error),
+    /// A source tree or a dependency cannot be read.
     #[error(transparent)]
     Package(#[from] package::Error),
-    #[error(transparent)]
-    Project(Box<project::Error>),
-    #[error(transparent)]
-    Resolve(Box<resolve::Error>),
-    #[error("`{}` is neither a file, a directory nor a package's location", Excerpt(.0))]
-    NoSuchSide(String),
-    #[error("a lockfile cannot be compared with a package")]
-    Unlike,
-    #[error("a type's name makes no safe file name: `{}`", Excerpt(.0))]
-    UnsafeName(String),
-}
-
-impl From<project::Error> for Error {
-    fn from(error: project::Error) -> Self {
-        Self::Project(error.into())
-    }
-}
-
-impl From<resolve::Error> for Error {
-    fn from(error: resolve::Error) -> Self {
-        Self::Resolve(error.into())
-    }
 }
 
 impl Error {
-    fn cause(&self) -> Option<&dyn Diagnostic> {
-        Some(match self {
+    fn cause(&self) -> &dyn Diagnostic {
+        match self {
             Self::File(error) => error,
             Self::Yaml(error) => error,
-            Self::Store(error) => error,
             Self::Package(error) => error,
-            Self::Project(error) => error.as_ref(),
-            Self::Resolve(error) => error.as_ref(),
-            _ => return None,
-        })
+        }
     }
 }
 
 impl Diagnostic for Error {
     fn failure(&self) -> Failure {
-        self.cause().map_or(Failure::Input, Diagnostic::failure)
+        self.cause().failure()
     }
 
     fn hint(&self) -> Option<String> {
-        match self {
-            Self::NoSuchSide(_) => Some("a location is HOST/PATH:TAG, oci:PATH[:REF] or a .xpkg file".into()),
-            Self::Unlike => Some("name two lockfiles, or two packages".into()),
-            _ => self.cause()?.hint(),
-        }
+        self.cause().hint()
     }
 
     fn parts(&self) -> Vec<&dyn Diagnostic> {
-        self.cause().map(Diagnostic::parts).unwrap_or_default()
+        self.cause().parts()
     }
 }
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+type Result<T, E = Error> = std::result::Result<T, E>;

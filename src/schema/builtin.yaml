@@ -1,4 +1,4 @@
-# Crossplane's own types, as far as people write them by hand. `sketch.rs` explains the notation.
+# Crossplane's own types, as far as people write them by hand. `shorthand.rs` explains the notation.
 # Each has the fields of both 1.20 and 2.x, and requires only what both require.
 
 types:

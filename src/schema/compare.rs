@@ -34,8 +34,9 @@ impl fmt::Display for Impact {
 
 /// One difference. Its text holds no control character.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct ApiChange {
-    /// How much it matters.
+    /// What it does to existing objects and manifests.
     pub impact: Impact,
     /// The type, then the version and the field where the change is that narrow.
     pub subject: String,
@@ -302,7 +303,8 @@ impl Changes {
             }
         }
         for keyword in ["oneOf", "anyOf", "allOf", "not"].into_iter().filter(|keyword| old[keyword] != new[keyword]) {
-            let (is_empty, keeps_all) = (new[keyword].is_null(), missing_from(&old[keyword], &new[keyword]).is_empty());
+            let is_empty = new[keyword].is_null();
+            let keeps_all = missing_from(&old[keyword], &new[keyword]).is_empty();
             let spells_out_type = type_of(new) == "integer or string";
             let is_wider = is_empty || spells_out_type || (keyword == "anyOf" && old[keyword].is_array() && keeps_all);
             self.constrain(field, !is_wider, format!("changed its {keyword}"));

@@ -20,7 +20,7 @@ const PACKAGES_AT_ONCE: usize = 16;
 /// One object of a package.
 #[derive(Clone, Debug)]
 pub struct Item {
-    /// What it is.
+    /// Its `apiVersion`, kind and name.
     pub name: ObjectName,
     /// The types that it defines.
     pub types: Vec<TypeName>,
@@ -49,11 +49,19 @@ pub struct Inventory {
 
 impl Inventory {
     /// Lists a stream of objects.
+    ///
+    /// # Errors
+    ///
+    /// If a document is not YAML. Of a CRD, only the part above its versions is parsed.
     pub fn new(source: Source) -> Result<Self, yaml::Error> {
         Self::of_sources(vec![source])
     }
 
     /// Lists several streams as one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::new`].
     pub fn of_sources(sources: Vec<Source>) -> Result<Self, yaml::Error> {
         Ok(Self { items: list_all(&sources)?, sources })
     }
@@ -67,6 +75,10 @@ impl Inventory {
     }
 
     /// Lists a package in a store.
+    ///
+    /// # Errors
+    ///
+    /// If the image cannot be read, is not a package, or holds a document that is not YAML.
     pub async fn read(image: &Image) -> Result<Self, package::Error> {
         Ok(Self::new(Package::open(image).await?.stream().await?)?)
     }
@@ -86,7 +98,7 @@ impl Inventory {
         &self.items
     }
 
-    /// The streams.
+    /// The streams that were listed.
     pub(crate) fn sources(&self) -> &[Source] {
         &self.sources
     }
@@ -102,11 +114,19 @@ impl Inventory {
     }
 
     /// Parses the whole of one of this inventory's items.
+    ///
+    /// # Errors
+    ///
+    /// If the part that listing passed over is not YAML.
     pub fn object(&self, item: &Item) -> Result<Value, yaml::Error> {
         Ok(self.chunk(item).parse()?.map_or(Value::Null, |document| document.root().to_json()))
     }
 
     /// The CRDs of the types that are wanted. No other schema is parsed.
+    ///
+    /// # Errors
+    ///
+    /// If the definition of a wanted type is not YAML.
     pub fn crds(&self, era: Era, is_wanted: impl Fn(&TypeName) -> bool + Sync) -> Result<Vec<Crd>, yaml::Error> {
         let wanted = self.items.par_iter().filter(|item| item.types.iter().any(&is_wanted));
         let crds: Vec<_> =
@@ -121,12 +141,12 @@ impl Inventory {
             // Crossplane renames a webhook configuration after its package.
             for item in inventory.items.iter().filter(|item| !item.name.kind.ends_with("WebhookConfiguration")) {
                 let derived = item.types.iter().map(|name| (CRD, name.crd_name()));
-                let mut rival = None;
+                let mut earlier_owner = None;
                 for identity in derived.chain([(item.name.kind.as_str(), item.name.name.clone())]) {
                     let (owner, name) = owners.entry(identity).or_insert_with(|| (index, package.clone()));
-                    rival = rival.or_else(|| (*owner != index).then(|| name.clone()));
+                    earlier_owner = earlier_owner.or_else(|| (*owner != index).then(|| name.clone()));
                 }
-                clashes.extend(rival.map(|first| Clash {
+                clashes.extend(earlier_owner.map(|first| Clash {
                     object: &item.name,
                     chunk: inventory.chunk(item),
                     first,

@@ -8,8 +8,9 @@ use crate::json::slot;
 impl Crd {
     /// The JSON Schema of one version, which refuses the fields that the API server would.
     pub fn json_schema(&self, version: &str) -> Option<Value> {
-        let (name, mut schema) = (self.type_name(), self.schema(version).filter(|schema| schema.is_object())?.clone());
-        close(&mut schema, true);
+        let name = self.type_name();
+        let mut schema = self.schema(version).filter(|schema| schema.is_object())?.clone();
+        forbid_unknown_fields(&mut schema, true);
         schema["$id"] = format!("{}/{version}/{}.json", name.group, name.kind.to_lowercase()).into();
         schema["x-kubernetes-group-version-kind"] =
             json!([{"group": name.group, "version": version, "kind": name.kind}]);
@@ -17,7 +18,8 @@ impl Crd {
     }
 }
 
-fn close(schema: &mut Value, is_root: bool) {
+/// Sets `additionalProperties: false` wherever the API server would prune an unknown field.
+fn forbid_unknown_fields(schema: &mut Value, is_root: bool) {
     if !schema.is_object() {
         return;
     }
@@ -38,8 +40,10 @@ fn close(schema: &mut Value, is_root: bool) {
     }
     for (keyword, child) in schema.as_object_mut().into_iter().flatten() {
         match (keyword.as_str(), child) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| close(field, false)),
-            ("items" | "additionalProperties", child) => close(child, false),
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| forbid_unknown_fields(field, false))
+            }
+            ("items" | "additionalProperties", child) => forbid_unknown_fields(child, false),
             _ => {}
         }
     }

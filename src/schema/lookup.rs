@@ -43,7 +43,7 @@ pub(crate) fn lookup<'a>(root: &'a Value, path: &FieldPath) -> Lookup<'a> {
                 let parent = FieldPath(path.0[..depth].to_vec());
                 let hint = match (step, schema["type"].text()) {
                     (Step::Key(_), "array") => Some(format!("`{parent}` is a list; name an item, as in `{parent}[0]`")),
-                    (Step::Key(key), "object") => Some(advice(schema, key, &Value::Null)),
+                    (Step::Key(key), "object") => Some(unknown_field_hint(schema, key, &Value::Null)),
                     (_, "") => None,
                     (_, other) => Some(format!("{} is of type {}", parent.quoted(), Excerpt(other))),
                 };
@@ -59,13 +59,13 @@ pub(super) fn field<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     schema["properties"].get(key).or(schema.get("additionalProperties").filter(|rest| rest.is_object()))
 }
 
-/// The field of `schema` that `key` is a likely slip for.
+/// The field of `schema` that `key` is probably a misspelling of.
 pub(super) fn closest_field<'a>(schema: &'a Value, key: &str) -> Option<&'a str> {
     closest(key, schema["properties"].fields().map(|(name, _)| name.as_str()))
 }
 
 /// What to do about `key`, which `schema` lacks. `object` is the value that has it, if there is one.
-pub(super) fn advice(schema: &Value, key: &str, object: &Value) -> String {
+pub(super) fn unknown_field_hint(schema: &Value, key: &str, object: &Value) -> String {
     const MOST_LISTED: usize = 12;
     // Every key of a large object may be unknown.
     const MOST_SEARCHED: usize = 200;

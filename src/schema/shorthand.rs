@@ -1,6 +1,6 @@
 //! Expands the shorthand in which our own schemas are written.
 //!
-//! | Sketch | Means |
+//! | Shorthand | Means |
 //! |---|---|
 //! | `string`, `integer`, `boolean` | That type |
 //! | `int64`, `date-time` | An integer or a string of that format |
@@ -10,7 +10,7 @@
 //! | `[X]` | A list of X |
 //! | `{a: X, b!: Y}` | An object, in which `b` is required |
 //! | `{"*": X}` | A map with any keys |
-//! | `{.key: value}` | The schema keyword `key` as it stands; `.is` gives a sketch to add it to |
+//! | `{.key: value}` | The schema keyword `key` as it stands; `.is` gives the schema to add it to |
 //! | `$name` | The top-level entry `name` of the same file |
 
 use serde_json::{Value, json};
@@ -19,12 +19,12 @@ use super::{EMBEDDED, OPEN, UNCHECKED};
 use crate::json::{Json, slot};
 use crate::yaml::Source;
 
-/// A file of named sketches.
-pub(super) struct Sketches(Value);
+/// A file of named schemas, written in shorthand.
+pub(super) struct ShorthandFile(Value);
 
-impl Sketches {
+impl ShorthandFile {
     pub fn parse(text: &'static str) -> Self {
-        let source = Source::new("sketches".into(), text.into());
+        let source = Source::new("built-in schemas".into(), text.into());
         Self(source.only_document().expect("the embedded file is YAML").root().to_json())
     }
 
@@ -38,8 +38,9 @@ impl Sketches {
         &self.0[name]
     }
 
-    pub fn expand(&self, sketch: &Value) -> Value {
-        match sketch {
+    /// The OpenAPI schema that a piece of shorthand stands for.
+    pub fn expand(&self, shorthand: &Value) -> Value {
+        match shorthand {
             Value::String(word) => match word.as_str() {
                 "string" | "integer" | "boolean" => json!({"type": word}),
                 "any" => json!({OPEN: true}),
@@ -50,14 +51,14 @@ impl Sketches {
                 _ if let Some(name) = word.strip_prefix('$') => self.schema(name),
                 _ => json!({"type": "string", "enum": word.split('|').collect::<Value>()}),
             },
-            Value::Array(_) => json!({"type": "array", "items": self.expand(&sketch[0])}),
-            _ => self.expand_object(sketch),
+            Value::Array(_) => json!({"type": "array", "items": self.expand(&shorthand[0])}),
+            _ => self.expand_object(shorthand),
         }
     }
 
-    fn expand_object(&self, sketch: &Value) -> Value {
-        let mut schema = sketch.get(".is").map_or_else(|| json!({"type": "object"}), |base| self.expand(base));
-        for (key, value) in sketch.fields().filter(|(key, _)| *key != ".is") {
+    fn expand_object(&self, shorthand: &Value) -> Value {
+        let mut schema = shorthand.get(".is").map_or_else(|| json!({"type": "object"}), |base| self.expand(base));
+        for (key, value) in shorthand.fields().filter(|(key, _)| *key != ".is") {
             if let Some(keyword) = key.strip_prefix('.') {
                 schema[keyword] = value.clone();
             } else if key == "*" {

@@ -99,9 +99,9 @@ fn a_rule_beyond_the_interpreter_is_not_checked() {
     {
         let schema = json!({"type": "object", "x-kubernetes-validations": [{"rule": rule}]});
         let crd = with_versions(json!([{"name": "v1", "schema": {"openAPIV3Schema": schema}}]));
-        let verdict =
+        let validation =
             Validator::default().validate(&crd, "v1", &parse("{apiVersion: a.b/v1, kind: T, metadata: {name: a}}"));
-        assert!(verdict.problems.is_empty());
-        assert_eq!(verdict.unchecked.len(), usize::from(!is_checked), "{rule}");
+        assert!(validation.violations.is_empty());
+        assert_eq!(validation.unchecked.len(), usize::from(!is_checked), "{rule}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::shorthand::Sketches;
+use super::shorthand::ShorthandFile;
 use super::{Crd, Era, copy_fields};
 use crate::json::{Json, slot};
 
@@ -12,10 +12,10 @@ const LEGACY: &str = "LegacyCluster";
 /// A composite's name becomes the value of a label.
 const LONGEST_NAME: u64 = 63;
 
-static MACHINERY: LazyLock<Sketches> = LazyLock::new(|| Sketches::parse(include_str!("xrd.yaml")));
+static CROSSPLANE_FIELDS: LazyLock<ShorthandFile> = LazyLock::new(|| ShorthandFile::parse(include_str!("xrd.yaml")));
 
 /// What sets the CRD of a composite apart from that of its claim.
-struct Role<'a> {
+struct Variant<'a> {
     names: &'a Value,
     category: &'static str,
     is_namespaced: bool,
@@ -33,18 +33,18 @@ pub(super) fn convert(xrd: &Value, era: Era) -> Vec<Crd> {
         _ if xrd["apiVersion"].text().ends_with("/v2") => "Namespaced",
         _ => LEGACY,
     };
-    let mut roles = vec![composite(spec, scope)];
+    let mut variants = vec![composite(spec, scope)];
     if scope == LEGACY && spec["claimNames"].is_object() {
-        roles.push(claim(spec));
+        variants.push(claim(spec));
     }
     if scope == LEGACY && era == Era::V1 {
-        for role in &mut roles {
-            role.spec["publishConnectionDetailsTo"] = MACHINERY.schema("publishConnectionDetailsTo");
-            remove_from_items(&mut role.spec, "resourceRefs", "namespace");
-            remove_from_items(&mut role.status, "conditions", "observedGeneration");
+        for variant in &mut variants {
+            variant.spec["publishConnectionDetailsTo"] = CROSSPLANE_FIELDS.schema("publishConnectionDetailsTo");
+            remove_from_items(&mut variant.spec, "resourceRefs", "namespace");
+            remove_from_items(&mut variant.status, "conditions", "observedGeneration");
         }
     }
-    roles.iter().map(|role| crd(xrd, role)).collect()
+    variants.iter().map(|variant| crd(xrd, variant)).collect()
 }
 
 fn remove_from_items(properties: &mut Value, list: &str, field: &str) {
@@ -54,7 +54,7 @@ fn remove_from_items(properties: &mut Value, list: &str, field: &str) {
 }
 
 fn properties(name: &str) -> Value {
-    MACHINERY.schema(name)["properties"].take()
+    CROSSPLANE_FIELDS.schema(name)["properties"].take()
 }
 
 fn with_default(mut properties: Value, field: &str, default: &Value) -> Value {
@@ -68,7 +68,7 @@ fn column(name: &str, path: &str) -> Value {
     json!({"name": name, "type": "string", "jsonPath": path})
 }
 
-fn composite<'a>(spec: &'a Value, scope: &str) -> Role<'a> {
+fn composite<'a>(spec: &'a Value, scope: &str) -> Variant<'a> {
     // The XRD's own schema supplies this default when the XRD is created.
     let policy = spec["defaultCompositionUpdatePolicy"].as_str().unwrap_or("Automatic").into();
     let fields = with_default(properties(scope), "compositionUpdatePolicy", &policy);
@@ -78,7 +78,7 @@ fn composite<'a>(spec: &'a Value, scope: &str) -> Role<'a> {
     };
     let mut revision = column("COMPOSITIONREVISION", &format!("{prefix}.compositionRevisionRef.name"));
     revision["priority"] = 1.into();
-    Role {
+    Variant {
         names: &spec["names"],
         category: "composite",
         is_namespaced: scope == "Namespaced",
@@ -88,9 +88,9 @@ fn composite<'a>(spec: &'a Value, scope: &str) -> Role<'a> {
     }
 }
 
-fn claim(spec: &Value) -> Role<'_> {
+fn claim(spec: &Value) -> Variant<'_> {
     let policy = spec["defaultCompositeDeletePolicy"].as_str().unwrap_or("Background").into();
-    Role {
+    Variant {
         names: &spec["claimNames"],
         category: "claim",
         is_namespaced: true,
@@ -100,38 +100,38 @@ fn claim(spec: &Value) -> Role<'_> {
     }
 }
 
-fn crd(xrd: &Value, role: &Role<'_>) -> Crd {
+fn crd(xrd: &Value, variant: &Variant<'_>) -> Crd {
     let given = &xrd["spec"];
-    let mut metadata = json!({"name": format!("{}.{}", role.names["plural"].text(), given["group"].text())});
+    let mut metadata = json!({"name": format!("{}.{}", variant.names["plural"].text(), given["group"].text())});
     for (key, value) in xrd["metadata"]["labels"].fields().chain(given["metadata"]["labels"].fields()) {
         *slot(&mut metadata["labels"], &[key]) = value.clone();
     }
     copy_fields(&given["metadata"], &mut metadata, &["annotations"]);
 
-    let mut names = role.names.clone();
+    let mut names = variant.names.clone();
     *slot(&mut names, &["categories"]) =
-        role.names["categories"].items().iter().cloned().chain([role.category.into()]).collect();
+        variant.names["categories"].items().iter().cloned().chain([variant.category.into()]).collect();
     let mut spec = json!({
         "group": given["group"],
         "names": names,
-        "scope": if role.is_namespaced { "Namespaced" } else { "Cluster" },
-        "versions": given["versions"].items().iter().map(|given| version(given, role)).collect::<Value>(),
+        "scope": if variant.is_namespaced { "Namespaced" } else { "Cluster" },
+        "versions": given["versions"].items().iter().map(|given| version(given, variant)).collect::<Value>(),
     });
     copy_fields(given, &mut spec, &["conversion"]);
     Crd::new(metadata, spec)
 }
 
-fn version(given: &Value, role: &Role<'_>) -> Value {
+fn version(given: &Value, variant: &Variant<'_>) -> Value {
     let conditions = [("SYNCED", "Synced"), ("READY", "Ready")]
         .map(|(name, condition)| column(name, &format!(".status.conditions[?(@.type=='{condition}')].status")));
     let age = json!({"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
-    let columns = [given["additionalPrinterColumns"].items(), &conditions, &role.columns, &[age]].concat();
+    let columns = [given["additionalPrinterColumns"].items(), &conditions, &variant.columns, &[age]].concat();
     let mut version = json!({
         "name": given["name"],
         "served": given["served"] == true,
         "storage": given["referenceable"] == true,
         "additionalPrinterColumns": columns,
-        "schema": {"openAPIV3Schema": schema(&given["schema"]["openAPIV3Schema"], role)},
+        "schema": {"openAPIV3Schema": schema(&given["schema"]["openAPIV3Schema"], variant)},
         "subresources": {"status": {}},
     });
     copy_fields(given, &mut version, &["deprecated", "deprecationWarning"]);
@@ -140,7 +140,7 @@ fn version(given: &Value, role: &Role<'_>) -> Value {
 }
 
 /// Only some keywords survive at the top, in `spec` and in `status`; `anyOf` and `default`, for two, do not.
-fn schema(given: &Value, role: &Role<'_>) -> Value {
+fn schema(given: &Value, variant: &Variant<'_>) -> Value {
     const KEPT: [&str; 4] = ["description", "x-kubernetes-validations", "required", "oneOf"];
     let section = |name: &str, added: &Value| {
         let given = &given["properties"][name];
@@ -150,7 +150,7 @@ fn schema(given: &Value, role: &Role<'_>) -> Value {
         copy_fields(given, &mut section, &KEPT);
         section
     };
-    let mut spec = section("spec", &role.spec);
+    let mut spec = section("spec", &variant.spec);
     copy_fields(&given["properties"]["spec"], &mut spec, &["x-kubernetes-preserve-unknown-fields"]);
     let longest = given["properties"]["metadata"]["properties"]["name"]["maxLength"].as_u64();
     let name = json!({"type": "string", "maxLength": longest.unwrap_or(LONGEST_NAME).min(LONGEST_NAME)});
@@ -162,7 +162,7 @@ fn schema(given: &Value, role: &Role<'_>) -> Value {
             "kind": {"type": "string"},
             "metadata": {"type": "object", "properties": {"name": name}},
             "spec": spec,
-            "status": section("status", &role.status),
+            "status": section("status", &variant.status),
         },
     });
     copy_fields(given, &mut root, &KEPT[..2]);

@@ -1,4 +1,4 @@
-# The fields that Crossplane adds to composites and claims. `sketch.rs` explains the notation.
+# The fields that Crossplane adds to composites and claims. `shorthand.rs` explains the notation.
 
 named: {name!: string}
 labels: {"*": string}

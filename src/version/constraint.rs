@@ -72,7 +72,8 @@ impl FromStr for Constraint {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let parse =
             |dialect| text.split("||").map(|all| parse_conjunction(all, dialect)).collect::<Option<Alternatives>>();
-        let (new, old) = (parse(Dialect::New).ok_or_else(|| Error::Constraint(text.clone()))?, parse(Dialect::Old));
+        let new = parse(Dialect::New).ok_or_else(|| Error::Constraint(text.clone()))?;
+        let old = parse(Dialect::Old);
         Ok(Self(Arc::new(Parsed { text, new, old })))
     }
 }
@@ -93,10 +94,12 @@ fn parse_conjunction(text: &str, dialect: Dialect) -> Option<Vec<Comparator>> {
                 comparators.push(Comparator::new(operator, version, dialect)?);
                 rest = after_version;
             }
-            match dialect {
-                _ if rest.is_empty() => break,
-                Dialect::Old => return None,
-                Dialect::New => {}
+            if rest.is_empty() {
+                break;
+            }
+            // Masterminds/semver 1.5 needs a comma between comparators, where 3.4 also takes a space.
+            if dialect == Dialect::Old {
+                return None;
             }
         }
     }

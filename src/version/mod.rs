@@ -2,22 +2,25 @@
 
 mod comparator;
 mod constraint;
+mod releases;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use constraint::{Constraint, Dialect};
+pub(crate) use releases::{Series, releases};
 
 use crate::diagnostic::Excerpt;
 use crate::text_form::serde_as_text;
 
 /// Text that is not a version or a constraint.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
-    /// Not a version.
+    /// The text, which is not a version.
     #[error("`{}` is not a version such as `v2.3.4`", Excerpt(.0))]
     Version(String),
-    /// Not a constraint in either dialect.
+    /// The text, which is not a constraint in either dialect.
     #[error("`{}` is not a version constraint such as `v1.2.3` or `>=v1.2.0, <v2.0.0`", Excerpt(.0))]
     Constraint(String),
 }
@@ -119,7 +122,7 @@ impl Target {
     }
 
     /// The major and the minor number.
-    pub(crate) fn series(&self) -> (u64, u64) {
+    pub(crate) fn series(&self) -> Series {
         (self.0.0.major, self.0.0.minor)
     }
 

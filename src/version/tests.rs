@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn verdict(constraint: &str, tag: &str, dialect: Dialect) -> &'static str {
+fn answer(constraint: &str, tag: &str, dialect: Dialect) -> &'static str {
     match (constraint.parse::<Constraint>().ok().filter(|constraint| constraint.is_valid_in(dialect)), tag.parse()) {
         (None, _) => "bad-constraint",
         (_, Err(_)) => "bad-version",
@@ -17,7 +17,7 @@ fn every_answer_of_crossplanes_libraries_holds() {
         include_str!("../../testdata/constraints.tsv").lines().skip(1).map(|row| row.split('\t').collect()).collect();
     let wrong: Vec<_> = rows
         .iter()
-        .filter(|row| [Dialect::New, Dialect::Old].map(|dialect| verdict(row[0], row[1], dialect)) != row[2..])
+        .filter(|row| [Dialect::New, Dialect::Old].map(|dialect| answer(row[0], row[1], dialect)) != row[2..])
         .collect();
     assert_eq!(rows.len(), 3541);
     assert!(wrong.is_empty(), "{wrong:?}");

@@ -96,7 +96,8 @@ impl<'a> Document<'a> {
                     _ => break,
                 }
             }
-            let (message, hint) = hints::misfit(&error.inner().to_string(), key.map(String::as_str), node);
+            let (message, hint) =
+                hints::explain_refused_value(&error.inner().to_string(), key.map(String::as_str), node);
             Error::Invalid { file: self.file().into(), line: line as usize, message, hint }
         })
     }

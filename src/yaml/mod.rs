@@ -25,6 +25,7 @@ use crate::{Diagnostic, Failure, FileError};
 
 /// YAML that cannot be read.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The file cannot be read.
     #[error(transparent)]

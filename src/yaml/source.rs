@@ -66,11 +66,19 @@ impl<'a> Chunk<'a> {
 
 impl Source {
     /// Reads a file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is larger than 200 MiB, and as for [`Self::decode`].
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::decode(path.display().to_string(), files::read(path, MAX_SIZE)?)
     }
 
     /// Decodes UTF-8, or UTF-16 with a byte order mark.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are in neither encoding, or hold more than 100,000 documents.
     pub fn decode(name: String, bytes: Vec<u8>) -> Result<Self, Error> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let bad_offset =
@@ -160,6 +168,10 @@ impl Source {
     }
 
     /// Parses every document that is not empty.
+    ///
+    /// # Errors
+    ///
+    /// At the first document that is not YAML, or that passes a limit on depth, size or aliases.
     pub fn documents(&self) -> Result<Vec<Document<'_>>, Error> {
         let (mut documents, mut copied_weight) = (Vec::new(), 0);
         for document in self.chunks().into_iter().filter_map(|chunk| chunk.parse().transpose()) {
@@ -174,6 +186,10 @@ impl Source {
     }
 
     /// Parses a source that must hold exactly one document.
+    ///
+    /// # Errors
+    ///
+    /// If there is no document or a second one, and as for [`Self::documents`].
     pub fn only_document(&self) -> Result<Document<'_>, Error> {
         let mut documents = self.chunks().into_iter().filter_map(|chunk| chunk.parse().transpose());
         match (documents.next().transpose()?, documents.next().transpose()?) {

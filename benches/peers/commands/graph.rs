@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use xpkg::cluster::{Spec, export, import};
-use xpkg::lint::{self as check, Closure, Subject};
+use xpkg::lint::{self as check, Closure, Input};
 use xpkg::oci::copy::Plan;
 use xpkg::oci::{Cache, Client, Mirrors};
 use xpkg::project::{Graph, Lock, Project, sbom};
@@ -73,7 +73,11 @@ fn jobs(wan: &str) -> Vec<Job> {
         })),
         restoring("lint", "lint").library(call!(|client, sandbox| {
             let (project, lock) = load(sandbox);
-            check::lint(&Subject::without_files(project), Some(&Closure::read(client, &lock).await?), &[])?
+            check::lint(
+                &Input::of_project(project, &xpkg::package::Tree::new(sandbox.path("")))?,
+                Some(&Closure::read(client, &lock).await?),
+                &[],
+            )?
         })),
         restoring("verify", "verify --key cosign.pub").library(call!(|client, sandbox| {
             let (verifier, authority) =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use xpkg::crds::{Extensions, Naming};
 use xpkg::diff::Side;
-use xpkg::lint::{self as check, Subject};
+use xpkg::lint::{self as check, Input};
 use xpkg::oci::copy::{self, Options};
 use xpkg::oci::{Client, Image, Location, Reference};
 use xpkg::package::{Package, Runtime, Tree};
@@ -125,7 +125,7 @@ fn jobs(registry: &str, wan: &str) -> Vec<Job> {
             }))
             .peer("crane", format!("crane ls {wan}/org/p")),
         Job::new("lint", "lint -f old").library(call!(|_, sandbox| {
-            let subject = Subject::of_project(Project::load(&sandbox.path("old"), None)?, &Tree::new(sandbox.path("old")))?;
+            let subject = Input::of_project(Project::load(&sandbox.path("old"), None)?, &Tree::new(sandbox.path("old")))?;
             check::lint(&subject, None, &[])?
         })),
         diff.after(FORGET).library(call!(|client, sandbox| {

@@ -3,26 +3,27 @@
 use serde_json::Value;
 
 use crate::lint::Code;
-use crate::lint::crossplane_versions::{Admitted, Series};
-use crate::lint::document::Sheet;
-use crate::lint::finding::Remark;
-use crate::lint::input::Role;
-use crate::lint::run::type_of;
+use crate::lint::crossplane_versions::CrossplaneVersions;
+use crate::lint::document::{DocumentReport, group_version_kind};
+use crate::lint::finding::PendingFinding;
+use crate::lint::input::Origin;
 use crate::schema::FieldPath;
+use crate::version::Series;
 
+/// The versions of Crossplane that have a feature.
 #[derive(Clone, Copy)]
-enum Span {
+enum Availability {
     Since(Series),
     /// With what took its place.
     RemovedIn(Series, &'static str),
 }
 
-use Span::{RemovedIn, Since};
+use Availability::{RemovedIn, Since};
 
 const V2: Series = (2, 0);
 
 /// The start of an `apiVersion`, a kind or nothing for any, and a field of `spec` or nothing for the whole type.
-const FEATURES: [(&str, &str, &str, Span); 18] = [
+const FEATURES: [(&str, &str, &str, Availability); 18] = [
     (
         "apiextensions.crossplane.io/",
         "Composition",
@@ -53,28 +54,28 @@ const FEATURES: [(&str, &str, &str, Span); 18] = [
     ("pkg.crossplane.io/", "ImageConfig", "runtime", Since((2, 2))),
 ];
 
-pub(crate) fn check(admitted: &Admitted, sheet: &mut Sheet<'_>, object: &Value) {
-    let (group, version, kind) = type_of(object);
+pub(crate) fn check(versions: &CrossplaneVersions, report: &mut DocumentReport<'_>, object: &Value) {
+    let (group, version, kind) = group_version_kind(object);
     let api_version = format!("{group}/{version}");
-    for (start, only_kind, field, span) in FEATURES {
+    for (start, only_kind, field, availability) in FEATURES {
         let is_used = api_version.starts_with(start)
             && ["", kind].contains(&only_kind)
             && (field.is_empty() || !object["spec"][field].is_null());
-        let lacks = |(series, _): &&(Series, _)| match span {
+        let lacks = |(series, _): &&(Series, _)| match availability {
             Since(first) => *series < first,
             RemovedIn(first, _) => *series >= first,
         };
-        let lacking = admitted.usable.iter().filter(lacks).count();
-        let is_certain = lacking == admitted.usable.len();
+        let lacking = versions.usable.iter().filter(lacks).count();
+        let is_certain = lacking == versions.usable.len();
         // An example may well be meant for only some of the versions.
-        if !is_used || lacking == 0 || (!is_certain && sheet.role == Role::Example) {
+        if !is_used || lacking == 0 || (!is_certain && report.origin == Origin::Example) {
             continue;
         }
         let (path, feature) = match field {
             "" => (FieldPath::of(&["apiVersion"]), format!("{kind} of `{api_version}`")),
             _ => (FieldPath::of(&["spec", field]), format!("`spec.{field}` of a {kind}")),
         };
-        let (message, fix) = match span {
+        let (message, fix) = match availability {
             Since((major, minor)) => (
                 format!("{feature} needs Crossplane {major}.{minor}, but an older one is admitted"),
                 format!("require Crossplane `>=v{major}.{minor}.0`"),
@@ -84,6 +85,6 @@ pub(crate) fn check(admitted: &Admitted, sheet: &mut Sheet<'_>, object: &Value) 
                 format!("use {successor}, or require Crossplane `<v{major}.{minor}.0`"),
             ),
         };
-        sheet.add(&path, Remark::error(Code::UnsupportedFeature, message, fix).only_warn_unless(is_certain));
+        report.add(&path, PendingFinding::error(Code::UnsupportedFeature, message, fix).only_warn_unless(is_certain));
     }
 }

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
+use crate::image_config::{prefixes, target_of};
 use crate::json::Json;
-use crate::lint::document::Sheet;
-use crate::lint::finding::Remark;
-use crate::lint::input::Role;
-use crate::lint::{Code, Subject};
+use crate::lint::document::DocumentReport;
+use crate::lint::finding::PendingFinding;
+use crate::lint::input::Origin;
+use crate::lint::{Code, Input};
 use crate::oci::Destination;
 use crate::schema::FieldPath;
 
@@ -18,22 +19,18 @@ pub(crate) struct Rewrite {
     only_in: Option<String>,
 }
 
-fn prefixes(config: &Value) -> impl Iterator<Item = &str> {
-    config["spec"]["matchImages"].items().iter().map(|entry| entry["prefix"].text())
-}
-
 fn overlap(left: &str, right: &str) -> bool {
     left.starts_with(right) || right.starts_with(left)
 }
 
-/// The rewrites of the subject's ImageConfigs, and those that its mirrors turn into.
-pub(crate) fn rewrites(subject: &Subject) -> Vec<Rewrite> {
+/// The rewrites of the input's ImageConfigs, and those that its mirrors turn into.
+pub(crate) fn rewrites(input: &Input) -> Vec<Rewrite> {
     let mut rewrites = Vec::new();
-    for (role, inventory) in &subject.files {
+    for (origin, inventory) in &input.files {
         for item in inventory.items().iter().filter(|item| item.name.kind == "ImageConfig") {
             let config = inventory.object(item).unwrap_or_default();
-            let Some(to) = config["spec"]["rewriteImage"]["prefix"].as_str() else { continue };
-            let only_in = (*role == Role::Example).then(|| inventory.chunk(item).file().to_owned());
+            let Some(to) = target_of(&config) else { continue };
+            let only_in = (*origin == Origin::Example).then(|| inventory.chunk(item).file().to_owned());
             rewrites.extend(prefixes(&config).map(|from| Rewrite {
                 from: from.into(),
                 to: to.into(),
@@ -41,7 +38,7 @@ pub(crate) fn rewrites(subject: &Subject) -> Vec<Rewrite> {
             }));
         }
     }
-    for mirror in &subject.project.mirrors {
+    for mirror in input.project().into_iter().flat_map(|project| &project.mirrors) {
         if let Destination::Registry(to) = &mirror.rule.to {
             let from = mirror.rule.from.as_ref().map_or("", |from| from.as_str());
             rewrites.push(Rewrite { from: from.into(), to: to.as_str().into(), only_in: None });
@@ -50,7 +47,8 @@ pub(crate) fn rewrites(subject: &Subject) -> Vec<Rewrite> {
     rewrites
 }
 
-fn misspelling(prefix: &str) -> Option<Remark> {
+/// A finding if no image can start with `prefix`.
+fn impossible_prefix(prefix: &str) -> Option<PendingFinding> {
     let (fact, fix) = if let Some((_, rest)) = prefix.split_once("://") {
         ("an image's name has no scheme", format!("write `{rest}`"))
     } else if let Some((start, _)) = prefix.split_once('*') {
@@ -60,24 +58,27 @@ fn misspelling(prefix: &str) -> Option<Remark> {
     } else {
         return None;
     };
-    Some(Remark::error(Code::ImageConfig, format!("no image starts with `{prefix}`: {fact}"), fix))
+    Some(PendingFinding::error(Code::ImageConfig, format!("no image starts with `{prefix}`: {fact}"), fix))
 }
 
-pub(crate) fn check(rewrites: &[Rewrite], sheet: &mut Sheet<'_>, config: &Value) {
-    let (spec, file) = (&config["spec"], sheet.file());
-    if let Some(remark) = misspelling(spec["rewriteImage"]["prefix"].text()) {
-        sheet.add(&FieldPath::of(&["spec", "rewriteImage", "prefix"]), remark);
+pub(crate) fn check(rewrites: &[Rewrite], report: &mut DocumentReport<'_>, config: &Value) {
+    let spec = &config["spec"];
+    let file = report.file();
+    if let Some(finding) = target_of(config).and_then(impossible_prefix) {
+        report.add(&FieldPath::of(&["spec", "rewriteImage", "prefix"]), finding);
     }
     let rewrites = || rewrites.iter().filter(|rewrite| rewrite.only_in.as_deref().is_none_or(|only| only == file));
     let settings = [("registry", "pull secret"), ("verification", "signature policy"), ("runtime", "runtime config")];
     let settings: Vec<_> = settings.into_iter().filter(|(key, _)| !spec[key].is_null()).map(|(_, name)| name).collect();
-    for (index, prefix) in prefixes(config).enumerate() {
+    for (index, entry) in spec["matchImages"].items().iter().enumerate() {
+        let prefix = entry["prefix"].text();
         let path = FieldPath::of(&["spec", "matchImages"]).child(index).child("prefix");
         let applied =
             rewrites().filter(|rewrite| prefix.starts_with(&rewrite.from)).max_by_key(|rewrite| rewrite.from.len());
-        if let Some(remark) = misspelling(prefix) {
-            sheet.add(&path, remark);
-        } else if let Some(Rewrite { to, .. }) = applied.filter(|_| !settings.is_empty())
+        if let Some(finding) = impossible_prefix(prefix) {
+            report.add(&path, finding);
+        } else if let Some(Rewrite { to, .. }) = applied
+            && !settings.is_empty()
             && !rewrites().any(|rewrite| overlap(&rewrite.to, prefix))
             && !prefixes(config).any(|other| overlap(other, to))
         {
@@ -85,9 +86,9 @@ pub(crate) fn check(rewrites: &[Rewrite], sheet: &mut Sheet<'_>, config: &Value)
                 "images under `{prefix}` are rewritten to `{to}` first, so this {} will never apply",
                 settings.join(" and this ")
             );
-            sheet.add(
+            report.add(
                 &path,
-                Remark::error(Code::ImageConfig, message, format!("match the rewritten name, under `{to}`")),
+                PendingFinding::error(Code::ImageConfig, message, format!("match the rewritten name, under `{to}`")),
             );
         }
     }

@@ -6,3 +6,4 @@ pub(super) mod features;
 pub(super) mod graph;
 pub(super) mod image_config;
 pub(super) mod patches;
+pub(super) mod types;

@@ -81,10 +81,12 @@ impl Run<'_> {
         self.check(builtin::resource(), object, path);
         let hint =
             || Some("use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end".into());
-        let (metadata, path) = (&object["metadata"], path.child("metadata"));
+        let metadata = &object["metadata"];
+        let path = path.child("metadata");
         for section in ["labels", "annotations"] {
             for (key, value) in metadata[section].fields() {
-                let (is_label, path) = (section == "labels", path.child(section).child(key.as_str()));
+                let is_label = section == "labels";
+                let path = path.child(section).child(key.as_str());
                 if !is_qualified(&if is_label { key.clone() } else { key.to_lowercase() }) {
                     self.refuse(ViolationKind::Value, &path, "is not a valid key", hint());
                 } else if is_label && !value.text().is_empty() && !is_label_word(value.text()) {

@@ -1,4 +1,4 @@
-//! Judges an object as the API server judges a create with strict field validation.
+//! Validates an object as the API server validates a create with strict field validation.
 //!
 //! The steps are the server's: find unknown fields, drop nulls, fill in defaults, drop the status,
 //! then check values and rules. No message quotes a value, which may be a secret.
@@ -22,6 +22,7 @@ use super::{Crd, FieldPath};
 
 /// Why the API server would refuse an object.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum ViolationKind {
     /// A field that the schema does not have.
     Unknown,
@@ -35,29 +36,31 @@ pub enum ViolationKind {
     Rule,
 }
 
-/// One reason for refusal.
+/// One reason for which the API server would refuse an object.
 #[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub struct Violation {
-    /// What sort of problem it is.
-    pub fault: ViolationKind,
-    /// The field.
+    /// Which sort of requirement the field fails.
+    pub kind: ViolationKind,
+    /// The path to the field from the top of the object.
     pub path: FieldPath,
-    /// The fact.
+    /// What is wrong, naming the field but never its value.
     pub message: String,
     /// How to put it right.
     pub hint: Option<String>,
 }
 
-/// What became of one object. It is valid only if both lists are empty.
+/// The result of validating one object, which is valid only if both lists are empty.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Validation {
-    /// Why it would be refused.
-    pub problems: Vec<Violation>,
-    /// The fields that could not be judged, each with the reason.
+    /// Why the API server would refuse the object.
+    pub violations: Vec<Violation>,
+    /// The fields that could not be checked, each with the reason.
     pub unchecked: Vec<(FieldPath, String)>,
 }
 
-/// Things made from text once, and shared between threads.
+/// A cache of patterns or rules by their text, so that threads compile each only once.
 struct Compiled<T>(Mutex<HashMap<String, Arc<OnceLock<Option<T>>>>>);
 
 impl<T> Default for Compiled<T> {
@@ -67,7 +70,7 @@ impl<T> Default for Compiled<T> {
 }
 
 impl<T> Compiled<T> {
-    /// `None` if the text does not compile.
+    /// Calls `run` on the compiled text; `None` if it does not compile.
     fn with<R>(&self, text: &str, compile: impl FnOnce() -> Option<T>, run: impl FnOnce(&T) -> R) -> Option<R> {
         let cell = Arc::clone(self.0.lock().entry(text.into()).or_default());
         cell.get_or_init(compile).as_ref().map(run)
@@ -82,18 +85,19 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// Judges an object as one of `version` of a type.
+    /// Validates an object against the schema that `crd` has for `version`.
     pub fn validate(&self, crd: &Crd, version: &str, object: &Value) -> Validation {
         let mut run = Run::new(self);
-        let (root, mut object) = (FieldPath::default(), object.clone());
+        let root = FieldPath::default();
+        let mut object = object.clone();
         let Some(schema) = crd.schema(version) else {
             run.skip(&root, "the type has no schema");
-            return run.verdict;
+            return run.validation;
         };
         run.normalise(schema, &mut object, &root, true);
         if run.defaulted > normalise::MAX_DEFAULTED {
             run.skip(&root, "the schema's defaults expand to too much data");
-            return run.verdict;
+            return run.validation;
         }
         if let Some(fields) = object.as_object_mut()
             && crd.version(version).is_some_and(|version| version["subresources"]["status"].is_object())
@@ -104,17 +108,17 @@ impl Validator {
         run.check_resource(&object, &root);
         run.check(schema, &object, &root);
         // A misspelt field is one mistake, not two.
-        run.verdict
-            .problems
-            .retain(|problem| problem.fault != ViolationKind::Missing || !run.misspelt.contains(&problem.path));
-        run.verdict
+        run.validation
+            .violations
+            .retain(|violation| violation.kind != ViolationKind::Missing || !run.misspelt.contains(&violation.path));
+        run.validation
     }
 }
 
 /// The state of one validation.
 struct Run<'a> {
     validator: &'a Validator,
-    verdict: Validation,
+    validation: Validation,
     /// The fields that unknown ones were probably meant to be.
     misspelt: HashSet<FieldPath>,
     /// Roughly how many values have come from defaults.
@@ -123,16 +127,16 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn new(validator: &'a Validator) -> Self {
-        Self { validator, verdict: Validation::default(), misspelt: HashSet::new(), defaulted: 0 }
+        Self { validator, validation: Validation::default(), misspelt: HashSet::new(), defaulted: 0 }
     }
 
-    /// Records that the field at `path` does or is `predicate`.
-    fn refuse(&mut self, fault: ViolationKind, path: &FieldPath, predicate: impl AsRef<str>, hint: Option<String>) {
+    /// Records a violation, whose message is the path followed by `predicate`, such as "is required".
+    fn refuse(&mut self, kind: ViolationKind, path: &FieldPath, predicate: impl AsRef<str>, hint: Option<String>) {
         let message = format!("{} {}", path.quoted(), predicate.as_ref());
-        let problem = Violation { fault, path: path.clone(), message, hint };
+        let violation = Violation { kind, path: path.clone(), message, hint };
         // Metadata is checked against two schemas, which may well agree.
-        if !(self.verdict.problems.iter().rev().take(64).any(|known| *known == problem)) {
-            self.verdict.problems.push(problem);
+        if !(self.validation.violations.iter().rev().take(64).any(|known| *known == violation)) {
+            self.validation.violations.push(violation);
         }
     }
 
@@ -141,6 +145,6 @@ impl<'a> Run<'a> {
     }
 
     fn skip(&mut self, path: &FieldPath, reason: impl Into<String>) {
-        self.verdict.unchecked.push((path.clone(), reason.into()));
+        self.validation.unchecked.push((path.clone(), reason.into()));
     }
 }

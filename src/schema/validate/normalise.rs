@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Run, ViolationKind};
 use crate::json::Json;
-use crate::schema::lookup::{advice, closest_field, field};
+use crate::schema::lookup::{closest_field, field, unknown_field_hint};
 use crate::schema::{EMBEDDED, FieldPath, OPEN, builtin};
 
 fn is_absent(value: &Value, schema: &Value) -> bool {
@@ -60,7 +60,7 @@ impl Run<'_> {
         let is_closed = schema[OPEN] != true && schema["additionalProperties"] != true;
         for (key, _) in object.fields().filter(|(key, _)| is_closed && schema_of(key).is_none()) {
             self.misspelt.extend(closest_field(schema, key).map(|name| path.child(name)));
-            let hint = Some(advice(schema, key, object));
+            let hint = Some(unknown_field_hint(schema, key, object));
             self.refuse(ViolationKind::Unknown, &path.child(key.as_str()), "is not a known field", hint);
         }
         let Some(fields) = object.as_object_mut() else { return };

@@ -25,7 +25,7 @@ fn escaped(name: &str) -> String {
 }
 
 impl Validator {
-    /// `None` if the expression is beyond the interpreter.
+    /// `None` if the expression does not compile, or loops for too long.
     fn evaluate(&self, expression: &str, this: &cel::Value) -> Option<Result<cel::Value, ExecutionError>> {
         self.programs.with(expression, || Program::compile(expression), |program| program.run(this))?
     }
@@ -69,19 +69,21 @@ impl Validator {
 }
 
 impl Run<'_> {
-    /// `earlier` is how many problems there were before this value was looked at.
+    /// `earlier` is how many violations there were before this value was looked at.
     pub(super) fn check_rules(&mut self, schema: &Value, value: &Value, path: &FieldPath, earlier: usize) {
-        let (rules, within) = (schema["x-kubernetes-validations"].items(), &self.verdict.problems[earlier..]);
-        if rules.is_empty() || within.iter().any(|problem| problem.fault == ViolationKind::Type) {
+        let rules = schema["x-kubernetes-validations"].items();
+        let within = &self.validation.violations[earlier..];
+        if rules.is_empty() || within.iter().any(|violation| violation.kind == ViolationKind::Type) {
             return;
         }
-        let is_sound = within.is_empty();
-        if deep_stack::run(|| self.run_rules(rules, &self.validator.typed(schema, value), path, is_sound)).is_none() {
+        let fits_schema = within.is_empty();
+        if deep_stack::run(|| self.run_rules(rules, &self.validator.typed(schema, value), path, fits_schema)).is_none()
+        {
             self.skip(path, "its rules cannot be evaluated");
         }
     }
 
-    fn run_rules(&mut self, rules: &[Value], this: &cel::Value, path: &FieldPath, is_sound: bool) {
+    fn run_rules(&mut self, rules: &[Value], this: &cel::Value, path: &FieldPath, fits_schema: bool) {
         for rule in rules {
             let expression = rule["rule"].text();
             let unsupported = || format!("the rule `{}` cannot be evaluated", Excerpt(expression));
@@ -95,7 +97,7 @@ impl Run<'_> {
             match self.validator.evaluate(expression, this) {
                 Some(Ok(cel::Value::Bool(true))) => {}
                 Some(Ok(cel::Value::Bool(false))) => self.break_rule(rule, path),
-                Some(Err(ExecutionError::NoSuchKey(_))) if !is_sound => {}
+                Some(Err(ExecutionError::NoSuchKey(_))) if !fits_schema => {}
                 Some(Err(ExecutionError::NoSuchKey(key))) if expression.contains(key.as_str()) => {
                     let predicate = format!("lacks `{}`, which a rule reads", Excerpt(&key));
                     self.refuse(

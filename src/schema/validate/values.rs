@@ -39,7 +39,7 @@ impl Run<'_> {
         if (value.is_null() && schema["nullable"] == true) || !self.check_type(schema, value, path) {
             return;
         }
-        let earlier = self.verdict.problems.len();
+        let earlier = self.validation.violations.len();
         self.check_enum(schema, value, path);
         match value {
             Value::String(text) => self.check_text(schema, text, path),
@@ -202,18 +202,18 @@ impl Run<'_> {
             let try_branch = |branch| {
                 let mut trial = Run::new(self.validator);
                 trial.check(branch, value, path);
-                trial.verdict
+                trial.validation
             };
             let trials: Vec<_> = branches.iter().map(try_branch).collect();
-            let fitting: Vec<_> = trials.iter().filter(|trial| trial.problems.is_empty()).collect();
-            if let Some(doubt) = fitting.iter().find_map(|trial| trial.unchecked.first()) {
-                self.verdict.unchecked.push(doubt.clone());
+            let fitting: Vec<_> = trials.iter().filter(|trial| trial.violations.is_empty()).collect();
+            if let Some(unchecked) = fitting.iter().find_map(|trial| trial.unchecked.first()) {
+                self.validation.unchecked.push(unchecked.clone());
                 continue;
             }
             let (predicate, hint) = match (keyword, fitting.len()) {
                 ("not", 1) => ("has a form that its schema forbids", "see `not` in the schema".into()),
                 ("anyOf" | "oneOf", 0) => {
-                    let reasons = trials.iter().filter_map(|trial| Some(&trial.problems.first()?.message));
+                    let reasons = trials.iter().filter_map(|trial| Some(&trial.violations.first()?.message));
                     ("fits none of its allowed forms", format!("either {}", joined(reasons, ", or ")))
                 }
                 ("oneOf", 2..) => ("fits several forms that exclude each other", "keep only one of them".into()),

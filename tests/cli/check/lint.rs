@@ -349,11 +349,9 @@ fn odd_shapes_are_findings_and_never_crashes() {
 
 #[test]
 fn the_manual_lists_exactly_the_codes_that_exist() {
-    use clap::ValueEnum;
-
     let page = std::fs::read_to_string(crate::support::repository("docs/lint.md")).unwrap();
     let table = page.lines().skip_while(|line| *line != "### Codes").skip(4).take_while(|line| line.starts_with('|'));
     let listed = table.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
-    let codes = xpkg::lint::Code::value_variants().iter().map(ToString::to_string);
+    let codes = xpkg::lint::Code::ALL.iter().map(ToString::to_string);
     assert_eq!(listed.collect::<Vec<_>>(), codes.collect::<Vec<_>>());
 }
