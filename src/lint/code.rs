@@ -56,6 +56,7 @@ codes! {
     Constraint = "constraint": "An admitted Crossplane refuses a constraint, or reads it differently",
     UnsupportedFeature = "unsupported-feature": "An admitted Crossplane lacks a feature",
     ImageConfig = "image-config": "An ImageConfig can never apply",
+    TrustExpression = "trust-expression": "A trust rule also accepts signers whose address only starts like the intended one",
 }
 
 /// Text that is not the name of a [`Code`].

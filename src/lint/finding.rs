@@ -48,7 +48,7 @@ pub struct Finding {
     pub message: String,
     /// How to put it right.
     pub fix: String,
-    /// The first 200 characters of the line.
+    /// The first 200 characters of the line. In a document that may hold a Secret, values are `***`.
     pub snippet: String,
     /// Whether a comment on the line, or alone on the one above, allows this code.
     #[serde(skip)]
@@ -77,13 +77,13 @@ impl PendingFinding {
         if is_certain { self } else { Self { severity: Severity::Warning, ..self } }
     }
 
-    /// Places the finding at one of `lines`. Every finding is made here.
+    /// Places the finding at one of `lines`. Every finding is made here, so none can show a Secret.
     pub fn at(self, line: usize, lines: &Lines<'_>) -> Finding {
         Finding {
             place: Place { file: lines.file().into(), line },
             code: self.code,
             severity: self.severity,
-            message: Excerpt(&self.message).to_string(),
+            message: Excerpt(&lines.redact(line, &self.message)).to_string(),
             fix: Excerpt(&self.fix).to_string(),
             snippet: lines.snippet(line),
             is_allowed: lines.allows(line, self.code),

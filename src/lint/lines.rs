@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::Code;
-use crate::yaml::{Chunk, Source};
+use crate::yaml::{Chunk, Redaction, Source};
 
 const LONGEST_SNIPPET: usize = 200;
 
@@ -14,6 +14,8 @@ pub(super) struct Lines<'a> {
     /// The number, in the file, of the first line of `text`.
     first: usize,
     split: OnceCell<Vec<Line<'a>>>,
+    /// The documents of `text` in order, each with what may be shown of it.
+    documents: Vec<(Chunk<'a>, OnceCell<Redaction<'a>>)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -26,25 +28,43 @@ struct Line<'a> {
 
 impl<'a> Lines<'a> {
     pub fn of_source(source: &'a Source) -> Self {
-        Self { file: source.name(), text: source.text(), first: 1, split: OnceCell::new() }
+        Self::new(source.name(), source.text(), 1, source.chunks())
     }
 
     pub fn of_chunk(chunk: Chunk<'a>) -> Self {
-        Self { file: chunk.file(), text: chunk.text(), first: chunk.first_line(), split: OnceCell::new() }
+        Self::new(chunk.file(), chunk.text(), chunk.first_line(), [chunk])
     }
 
     /// For a file whose text is not at hand, so that every snippet is empty.
     pub fn without_text(file: &'a str) -> Self {
-        Self { file, text: "", first: 1, split: OnceCell::new() }
+        Self::new(file, "", 1, [])
+    }
+
+    fn new(file: &'a str, text: &'a str, first: usize, chunks: impl IntoIterator<Item = Chunk<'a>>) -> Self {
+        let documents = chunks.into_iter().map(|chunk| (chunk, OnceCell::new())).collect();
+        Self { file, text, first, split: OnceCell::new(), documents }
     }
 
     pub fn file(&self) -> &'a str {
         self.file
     }
 
-    /// The start of a line, to show beside a finding.
+    /// The start of a line, to show beside a finding, with the values of a Secret masked.
     pub fn snippet(&self, number: usize) -> String {
-        self.get(number).text.chars().take(LONGEST_SNIPPET).collect()
+        let start: String = self.get(number).text.chars().take(LONGEST_SNIPPET).collect();
+        self.redaction(number).map_or_else(String::new, |redaction| redaction.line(number, &start))
+    }
+
+    /// A message about a line, with whatever it may quote of a Secret masked.
+    pub fn redact(&self, number: usize, message: &str) -> String {
+        self.redaction(number).map_or_else(|| message.into(), |redaction| redaction.message(number, message))
+    }
+
+    /// That of the document which has the line. Lines above the first document count as part of it.
+    fn redaction(&self, number: usize) -> Option<&Redaction<'a>> {
+        let started = self.documents.partition_point(|(chunk, _)| chunk.first_line() <= number);
+        let (chunk, redaction) = self.documents.get(started.saturating_sub(1))?;
+        Some(redaction.get_or_init(|| chunk.redaction()))
     }
 
     /// Whether a comment on the line, or alone on the one above, allows `code`.

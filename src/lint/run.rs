@@ -10,7 +10,7 @@ use super::input::{Origin, malformed};
 use super::lines::Lines;
 use super::rules::image_config::{self, Rewrite};
 use super::rules::types::TypeUse;
-use super::rules::{definition, features};
+use super::rules::{definition, features, trust};
 use super::type_index::TypeIndex;
 use super::{Code, Input, Report, Result};
 use crate::oci::Client;
@@ -69,6 +69,7 @@ pub fn lint(input: &Input, closure: Option<&Closure>, allowed: &[Code]) -> Resul
         .try_reduce(Report::default, |left, right| Ok(left.merge(right)))?;
     report.findings.extend(input.malformed.iter().cloned());
     report.findings.extend(linter.check_graph());
+    report.findings.extend(trust::check(input)?);
     Ok(report.finish(allowed))
 }
 

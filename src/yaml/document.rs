@@ -1,12 +1,13 @@
 //! A parsed document, and what can be asked of it.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
-use super::{Chunk, Error, Node, hints};
+use super::{Chunk, Error, Node, hints, secrets};
 use crate::Warning;
 use crate::diagnostic::Excerpt;
 
@@ -55,22 +56,26 @@ impl<'a> Document<'a> {
         self.duplicates.iter().map(|(key, line)| (key.as_str(), *line as usize))
     }
 
+    /// The line of each key that overrides an earlier one, with a message that shows no Secret.
+    fn duplicate_key_messages(&self) -> impl Iterator<Item = (usize, String)> {
+        let redaction = LazyCell::new(|| self.chunk.redaction());
+        self.duplicate_keys()
+            .map(move |(key, line)| (line, redaction.message(line, &format!("key `{}` appears twice", Excerpt(key)))))
+    }
+
     /// A warning for each key that overrides an earlier one.
     pub(crate) fn duplicate_key_warnings(&self) -> impl Iterator<Item = Warning> {
-        self.duplicates.iter().map(|(key, line)| {
-            Warning::new(format!(
-                "{}:{line}: key `{}` appears twice; the last one wins",
-                Excerpt(self.file()),
-                Excerpt(key)
-            ))
+        self.duplicate_key_messages().map(|(line, message)| {
+            Warning::new(format!("{}:{line}: {message}; the last one wins", Excerpt(self.file())))
         })
     }
 
     /// Fails if a key appears twice, for files of ours where that can only be a mistake.
     pub(crate) fn refuse_duplicate_keys(&self) -> Result<(), Error> {
-        self.duplicates.first().map_or(Ok(()), |(key, line)| {
-            Err(self.chunk.source.error(*line as usize, format!("key `{key}` appears twice")))
-        })
+        match self.duplicate_key_messages().next() {
+            Some((line, message)) => Err(self.chunk.source.error(line, message)),
+            None => Ok(()),
+        }
     }
 
     /// Fails at an unquoted `!=`, which YAML takes for a tag and drops, so that `!= v1` would mean `v1`.
@@ -84,11 +89,14 @@ impl<'a> Document<'a> {
     /// Converts one of this document's values, naming the line of whatever does not fit.
     pub(crate) fn deserialize<T: DeserializeOwned>(&self, node: &Node<'_>) -> Result<T, Error> {
         serde_path_to_error::deserialize(node.to_json()).map_err(|error| {
+            // Not the whole document, or a Secret in a package's readme would obscure every error in its metadata.
+            let written = self.chunk.source.text().get(node.span.start as usize..node.span.end as usize);
+            let may_be_secret = written.is_none_or(secrets::mentions_secret);
             let (mut node, mut line, mut key) = (node, node.line, None);
             for segment in error.path() {
                 match segment {
                     Segment::Map { key: name } if let Some(entry) = node.entry(name) => {
-                        (node, line, key) = (&entry.value, entry.key_line, Some(name))
+                        (node, line, key) = (&entry.value, entry.key_line, Some(name.as_str()))
                     }
                     Segment::Seq { index } if let Some(item) = node.items().get(*index) => {
                         (node, line) = (item, item.line)
@@ -96,8 +104,12 @@ impl<'a> Document<'a> {
                     _ => break,
                 }
             }
-            let (message, hint) =
-                hints::explain_refused_value(&error.inner().to_string(), key.map(String::as_str), node);
+            let cause = error.inner().to_string();
+            let (message, hint) = if may_be_secret {
+                (hints::explain_refused_secret(&cause, key), None)
+            } else {
+                hints::explain_refused_value(&cause, key, node)
+            };
             Error::Invalid { file: self.file().into(), line: line as usize, message, hint }
         })
     }

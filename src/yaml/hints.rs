@@ -1,9 +1,9 @@
 //! Names the typing mistake behind an error, since a parser says only what it expected next.
 
-use granit_parser::ScanError;
+use granit_parser::{ErrorKind, ScanError};
 
 use super::node::Content;
-use super::{Chunk, Error, Node, Source};
+use super::{Chunk, Error, Node, Source, secrets};
 use crate::diagnostic::closest;
 
 /// What to do about a line that gave an error, if it has one of the usual mistakes.
@@ -47,7 +47,11 @@ impl Chunk<'_> {
         if let Some(spaced) = self.text.lines().take(index + 1).position(has_wrong_space) {
             return at(spaced, "this line has a no-break space where YAML needs a plain one");
         }
-        let message = cause.info();
+        let message = match cause.kind() {
+            // This is the parser's only message that quotes a value.
+            ErrorKind::UnexpectedCharacter { .. } if self.may_hold_secret() => "unexpected character".into(),
+            _ => cause.info(),
+        };
         let error = at(index, &message);
         if let Some(hint) = self.hint_near(index) {
             error.with_hint(hint)
@@ -86,6 +90,17 @@ impl Source {
             }
             _ => error,
         }
+    }
+}
+
+/// The message for a value that serde refused with `cause`, where it may be part of a Secret.
+pub(super) fn explain_refused_secret(cause: &str, key: Option<&str>) -> String {
+    let has_ordinary_key = key.is_some_and(secrets::is_ordinary_key);
+    // Serde's other messages quote the value, and so do those of our own types.
+    if cause.starts_with("missing field ") || (cause.starts_with("unknown field ") && has_ordinary_key) {
+        cause.into()
+    } else {
+        "this is not what belongs here; it is not shown, since it may be part of a Secret".into()
     }
 }
 

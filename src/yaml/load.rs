@@ -169,7 +169,7 @@ impl<'a> Loader<'a> {
             Some(_) => false,
         };
         if is_typed && scalar::has_no_json_form(&text) {
-            return Err(self.error(line, format!("Kubernetes cannot store the number `{text}`")));
+            return Err(self.error(line, "Kubernetes cannot store a number that is infinite or NaN"));
         }
         Ok(if is_typed { Content::Plain(text) } else { Content::Text(text) })
     }

@@ -9,12 +9,14 @@ mod hints;
 mod load;
 mod node;
 mod scalar;
+mod secrets;
 mod source;
 mod write;
 
 pub use document::Document;
 pub(crate) use edit::Editor;
 pub use node::Node;
+pub(crate) use secrets::Redaction;
 pub use source::Source;
 pub(crate) use source::{Chunk, Extent, MAX_SIZE};
 pub(crate) use write::to_unescaped_string;

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::load::{ALIAS_EXCESS, MAX_VALUES};
-use super::{Document, Error};
+use super::{Document, Error, secrets};
 use crate::files;
 
 /// The most YAML that we read from one file: Crossplane's own limit on `package.yaml`.
@@ -18,6 +19,7 @@ pub struct Source {
     name: String,
     text: String,
     had_crlf: bool,
+    mentions_secret: OnceLock<bool>,
 }
 
 /// The text of one document, not yet parsed.
@@ -117,7 +119,7 @@ impl Source {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
-        Self { name, text, had_crlf }
+        Self { name, text, had_crlf, mentions_secret: OnceLock::new() }
     }
 
     /// The name that errors give.
@@ -133,6 +135,11 @@ impl Source {
     /// Gives `text` the line ends that this source was saved with.
     pub(super) fn with_original_line_ends<'t>(&self, text: &'t str) -> Cow<'t, str> {
         if self.had_crlf { text.replace('\n', "\r\n").into() } else { text.into() }
+    }
+
+    /// Whether any document may hold a Secret. The answer is kept, since every document may ask.
+    pub(super) fn mentions_secret(&self) -> bool {
+        *self.mentions_secret.get_or_init(|| secrets::mentions_secret(&self.text))
     }
 
     /// An error at one line of this source.

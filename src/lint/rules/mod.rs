@@ -6,4 +6,5 @@ pub(super) mod features;
 pub(super) mod graph;
 pub(super) mod image_config;
 pub(super) mod patches;
+pub(super) mod trust;
 pub(super) mod types;

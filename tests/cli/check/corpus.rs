@@ -7,7 +7,7 @@ use xpkg::schema::Crd;
 
 use super::{found, keywords};
 use crate::need;
-use crate::support::{Sandbox, parts};
+use crate::support::{Run, Sandbox, parts};
 
 /// Each tree with its flags. Their dependencies are not in the corpus.
 const TREES: [(&str, &str); 13] = [
@@ -35,7 +35,9 @@ fn the_only_errors_in_the_corpus_are_real() {
         let input = packages.join("function-patch-and-transform/package/input");
         let mut command =
             sandbox.xpkg_command(&format!("lint --json --offline --no-dependencies {flags} {}", input.display()));
-        let findings = found(&crate::support::Run::of(command.current_dir(packages.join(name))));
+        let run = Run::of(command.current_dir(packages.join(name)));
+        let findings = found(&run);
+        run.exits(findings.iter().any(|finding| finding.contains(" error ")).into());
         errors.extend(
             findings.iter().filter(|finding| finding.contains(" error ")).map(|error| format!("{name}/{error}")),
         );
@@ -100,9 +102,10 @@ fn stricter(ours: &Value, real: &Value, path: &str, found: &mut Vec<String>) {
 fn our_schemas_for_crossplanes_types_refuse_nothing_that_its_crds_accept() {
     let (directory, mut found, mut count) = (need!(parts::corpus()).join("crossplane-crds"), Vec::new(), 0);
     for file in ["v1.20", "v2"].into_iter().flat_map(|era| fs::read_dir(directory.join(era)).unwrap()) {
-        let Some(path) = Some(file.unwrap().path()).filter(|path| path.extension() == Some("yaml".as_ref())) else {
+        let path = file.unwrap().path();
+        if path.extension() != Some("yaml".as_ref()) {
             continue;
-        };
+        }
         let real = Crd(keywords::documents(&fs::read_to_string(path).unwrap()).remove(0));
         let name = real.type_name();
         let ours = Crd::of_crossplane(&name.group, &name.kind).unwrap();

@@ -90,7 +90,7 @@ fn two_locks_compare_by_package_and_by_type() {
 }
 
 #[test]
-fn markdown_keeps_package_text_inert_and_fits_a_comment() {
+fn markdown_escapes_package_text_and_fits_a_comment() {
     let mut graph = Graph::new(&[]);
     let mut fields = json!({"`@team <img> \\| [a](b)\n# c": {"type": "string"}});
     (0..2000).for_each(|index| fields[format!("field{index}")] = json!({"type": "string"}));

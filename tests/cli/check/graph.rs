@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{announced, crd, found};
+use super::{announced, assert_finds, crd};
 use crate::support::Sandbox;
 use crate::world::Graph;
 
@@ -90,7 +90,7 @@ fn a_feature_is_an_error_only_where_no_admitted_version_has_it() {
         (">=v2.0.0", &["own/old.yaml:1 error unsupported-feature"]),
     ] {
         write_meta(sandbox, admitted, "");
-        assert_eq!(found(&sandbox.xpkg("lint -f own --json --allow unknown-type")), expected, "{admitted}");
+        assert_finds(sandbox.xpkg("lint -f own --json --allow unknown-type"), expected);
     }
 }
 
@@ -100,10 +100,10 @@ fn constraints_are_read_as_each_admitted_version_reads_them() {
     graph.publish("provider-new:v1.0.0", |package| package.with("/spec/crossplane", json!({"version": ">=v2.1.0"})));
     for (admitted, package, version, expected, text) in [
         (">=v2.0.0", "a", "<2", Some("warning"), "before 2.3 accepts"),
-        (">=v2.3.0", "a", "<2", None, ""),
+        (">=v2.3.0", "a", "<2", None, r#""findings": []"#),
         (">=v2.0.0", "a", ">=v1.0.0 <v2.0.0", Some("warning"), "before 2.3 cannot parse"),
         ("<v2.0.0", "a", ">=v1.0.0 <v2.0.0", Some("error"), "before 2.3 cannot parse"),
-        (">=v2.0.0", "a", ">=v1.0.0, <v2.0.0", None, ""),
+        (">=v2.0.0", "a", ">=v1.0.0, <v2.0.0", None, r#""findings": []"#),
         (">=v2.0.0", "new", "v1.0.0", Some("warning"), "requires Crossplane `>=v2.1.0`, but 2.0 is admitted"),
         ("<v2.0.0", "new", "v1.0.0", Some("error"), "but 1.20 is admitted"),
     ] {
@@ -113,7 +113,7 @@ fn constraints_are_read_as_each_admitted_version_reads_them() {
             &format!("{{provider: r.test/org/provider-{package}, version: '{version}'}}"),
         );
         let expected = Vec::from_iter(expected.map(|severity| format!("own/crossplane.yaml:6 {severity} constraint")));
-        assert_eq!(found(&graph.sandbox.xpkg("lint -f own --json").prints(text)), expected, "{admitted} {version}");
+        assert_finds(graph.sandbox.xpkg("lint -f own --json"), &expected).prints(text);
     }
 }
 
@@ -144,7 +144,7 @@ fn an_image_config_must_be_able_to_match() {
         "xpkg.yaml",
         "crossplane: v2.3.4\npackages: []\nresources: [configs.yaml]\nmirrors: [{from: mirrored.test, to: own.test}]",
     );
-    assert_eq!(found(&sandbox.xpkg("lint --json")), announced("configs.yaml", &text));
+    assert_finds(sandbox.xpkg("lint --json"), &announced("configs.yaml", &text));
     sandbox
         .xpkg("lint")
         .exits(1)

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{announced, crd, found, keywords};
+use super::{announced, assert_finds, crd, found, keywords};
 use crate::support::{Run, Sandbox, repository};
 use crate::world::Graph;
 
@@ -74,11 +74,12 @@ fn package() -> Sandbox {
 /// Lints the files, whose findings must be exactly those that they announce, and gives the text.
 #[track_caller]
 fn expect(sandbox: &Sandbox, files: &[(&str, &str)]) -> Run {
-    files.iter().for_each(|(path, text)| sandbox.write(path, text));
+    for (path, text) in files {
+        sandbox.write(path, text);
+    }
     let expected: Vec<_> = files.iter().flat_map(|(path, text)| announced(path, text)).collect();
-    let text = sandbox.xpkg("lint --show-unchecked");
-    assert_eq!(found(&sandbox.xpkg("lint --json")), expected, "{}", text.stdout);
-    text.exits(expected.iter().any(|finding| finding.contains(" error ")).into())
+    let json = assert_finds(sandbox.xpkg("lint --json"), &expected);
+    sandbox.xpkg("lint --show-unchecked").exits(json.code)
 }
 
 #[test]
@@ -299,7 +300,19 @@ fn pipes_are_read_with_no_project() {
         .exits(1)
         .prints("<stdin>:5")
         .prints("`region`?");
-    sandbox.xpkg("lint").exits(2);
+    sandbox.xpkg("lint").exits(2).reports("has no `xpkg.yaml`");
+}
+
+#[test]
+fn files_with_no_project_are_checked_for_the_given_crossplane() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.yaml", "{apiVersion: pkg.crossplane.io/v1alpha1, kind: ControllerConfig, metadata: {name: a}}");
+    sandbox.xpkg("lint a.yaml --crossplane-version v1.20.0 --deny-warnings").ok();
+    assert_finds(sandbox.xpkg("lint a.yaml --json"), &["a.yaml:1 warning unsupported-feature"]);
+    assert_finds(
+        sandbox.xpkg("lint a.yaml --json --crossplane-version v2.0.0"),
+        &["a.yaml:1 error unsupported-feature"],
+    );
 }
 
 #[test]
@@ -308,10 +321,10 @@ fn findings_are_allowed_by_flag_or_by_comment() {
     sandbox.write("examples/a.yaml", CLAIM);
     sandbox.xpkg("lint --allow wrong-type").exits(1);
     sandbox.xpkg("lint --allow wrong-type,unknown-field").ok().reports("1 allowed");
-    sandbox.xpkg("lint --allow unknown-feild").exits(2);
+    sandbox.xpkg("lint --allow unknown-feild").exits(2).reports("a similar value exists: 'unknown-field'");
     for allowing in ["  # xpkg:allow unknown-field\n  regoin: north", "  regoin: north # xpkg:allow unknown-field"] {
         sandbox.write("examples/a.yaml", CLAIM.replace("  regoin: north", allowing));
-        sandbox.xpkg("lint").ok();
+        sandbox.xpkg("lint").ok().reports("1 allowed");
     }
 }
 
@@ -321,7 +334,7 @@ fn package_text_drives_neither_a_terminal_nor_a_runner() {
     sandbox.write("examples/a.yaml", CLAIM.replace("regoin", r#""\e[2J\n::notice::x ##[notice]y""#));
     for format in ["text", "github"] {
         let run = sandbox.xpkg(&format!("lint --format {format}")).exits(1);
-        run.never_says("\u{1b}").never_says("\n::notice").never_says("##[");
+        run.prints("notice::x").never_says("\u{1b}").never_says("\n::notice").never_says("##[");
     }
 }
 
@@ -344,7 +357,7 @@ fn odd_shapes_are_findings_and_never_crashes() {
     }
     sandbox.write("../odd.yaml", keywords::stream(&objects));
     assert_eq!(sandbox.xpkg("lint ../odd.yaml --json").exits(1).json()["objects"], objects.len() + 1);
-    sandbox.xpkg("get-crds ../odd.yaml --json-schema -o ../out").never_says("panicked");
+    sandbox.xpkg("get-crds ../odd.yaml --json-schema -o ../out").exits(2).reports("no safe file name");
 }
 
 #[test]

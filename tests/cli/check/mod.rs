@@ -4,6 +4,8 @@ mod get_crds;
 mod graph;
 pub mod keywords;
 mod lint;
+mod secrets;
+mod trust;
 
 use serde_json::{Value, json};
 
@@ -33,6 +35,14 @@ fn found(run: &Run) -> Vec<String> {
         format!("{file}:{} {severity} {code}", finding["line"])
     };
     run.json()["findings"].as_array().unwrap().iter().map(describe).collect()
+}
+
+/// Asserts the findings of a `--json` run, and the exit code that follows from them.
+#[track_caller]
+fn assert_finds(run: Run, expected: &[impl AsRef<str>]) -> Run {
+    let expected: Vec<_> = expected.iter().map(AsRef::as_ref).collect();
+    assert_eq!(found(&run), expected, "{}\n{}", run.command, run.stdout);
+    run.exits(expected.iter().any(|finding| finding.contains(" error ")).into())
 }
 
 /// The findings that a file announces with comments such as `#! error unknown-field`.
