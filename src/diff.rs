@@ -10,13 +10,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::diagnostic::Excerpt;
-use crate::lint::crossplane_versions;
 use crate::oci::{Client, Digest, Location};
 use crate::package::{self, Meta, ObjectName, Package, Requires, Tree};
 use crate::project::{LOCK_FILE, Lock, Locked, META_FILES, PLATFORM_FILES};
 use crate::schema::{ApiChange, Crd, Era, Impact, Inventory, Item, compare};
 use crate::yaml::{self, Source};
-use crate::{Diagnostic, Failure, files, project};
+use crate::{Diagnostic, Failure, files, project, version};
 
 /// Two things that cannot be compared.
 #[derive(Debug, thiserror::Error)]
@@ -262,7 +261,7 @@ fn compare_dependencies(old: &Requires, new: &Requires) -> Vec<PackageChange> {
 }
 
 fn compare_crossplane(old: &Requires, new: &Requires) -> Option<ApiChange> {
-    let [before, after] = [old, new].map(|requires| crossplane_versions::releases(requires.crossplane.as_ref()));
+    let [before, after] = [old, new].map(|requires| version::releases(requires.crossplane.as_ref()));
     let (impact, change) = match before.iter().find(|(series, _)| after.iter().all(|(kept, _)| kept != series)) {
         Some(((major, minor), _)) => (Impact::Breaking, format!("no longer admits Crossplane {major}.{minor}")),
         None if old.crossplane != new.crossplane => (Impact::Compatible, "changed its Crossplane constraint".into()),

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, ProjectArgs, Result, verdict};
 use crate::diagnostic::{Excerpt, counted};
@@ -28,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     ignore: Vec<String>,
     /// Leave out the findings of this code
-    #[arg(long, env = "XPKG_ALLOW", value_name = "CODE", value_delimiter = ',')]
+    #[arg(long, env = "XPKG_ALLOW", value_name = "CODE", value_delimiter = ',', value_parser = code_parser())]
     allow: Vec<Code>,
     /// Read no dependency, and count what needs one as not checked
     #[arg(long)]
@@ -51,6 +52,11 @@ enum Format {
     Text,
     /// As annotations for GitHub Actions
     Github,
+}
+
+fn code_parser() -> impl TypedValueParser<Value = Code> {
+    let codes = Code::ALL.iter().map(|code| PossibleValue::new(code.name()).help(code.summary()));
+    PossibleValuesParser::new(codes).try_map(|name| name.parse::<Code>())
 }
 
 impl Args {

@@ -159,7 +159,7 @@ unwrapping! {
     resolve as Resolve: Store, Package, Project;
     diff as Diff: Yaml, Package;
     crds as Crds: File, Yaml, Store, Package;
-    lint as Lint: File, Yaml, Store, Package;
+    lint as Lint: File, Yaml, Package;
     mirror as Mirror: Store;
 }
 

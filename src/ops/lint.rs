@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::checked_lock::{Tags, fresh_lock_if_any};
 use super::{CheckedLock, Error, Result, Session};
-use crate::lint::{self, Closure, Code, Report, Subject};
+use crate::lint::{self, Closure, Code, Report, Input};
 use crate::package::Tree;
 use crate::project::{self, META_FILES, Project};
 use crate::resolve::Preferences;
@@ -36,15 +36,15 @@ pub async fn lint(session: &Session, options: &LintOptions) -> Result<Report> {
         }
         loaded => Some(loaded?),
     };
-    let mut subject = match &project {
+    let mut input = match &project {
         Some(project) => {
             warn_of_package_beside(session, project);
             let tree = Tree { ignore: options.ignore.clone(), ..Tree::new(project.directory()) };
-            Subject::of_project(project.clone(), &tree.with_examples(options.examples.clone()))?
+            Input::of_project(project.clone(), &tree.with_examples(options.examples.clone()))?
         }
-        None => Subject::without_files(Project::empty("".as_ref(), session.target().cloned())),
+        None => Input::without_project(session.target().cloned()),
     };
-    subject.add_manifests(lint::read_manifests(&options.files)?)?;
+    input.add_manifests(lint::read_manifests(&options.files)?)?;
     let _task = session.reporter().task("Checking");
     let closure = match &project {
         Some(project) if !options.skip_dependencies && !project.roots.is_empty() => {
@@ -53,7 +53,7 @@ pub async fn lint(session: &Session, options: &LintOptions) -> Result<Report> {
         }
         _ => None,
     };
-    Ok(lint::lint(&subject, closure.as_ref(), &options.allow)?)
+    Ok(lint::lint(&input, closure.as_ref(), &options.allow)?)
 }
 
 async fn lock_or_solution(session: &Session, project: &Project) -> Result<CheckedLock> {

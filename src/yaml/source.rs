@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::load::{ALIAS_EXCESS, MAX_VALUES};
-use super::{Document, Error};
+use super::{Document, Error, secrets};
 use crate::files;
 
 /// The most YAML that we read from one file: Crossplane's own limit on `package.yaml`.
@@ -18,6 +19,7 @@ pub struct Source {
     name: String,
     text: String,
     had_crlf: bool,
+    mentions_secret: OnceLock<bool>,
 }
 
 /// The text of one document, not yet parsed.
@@ -66,11 +68,19 @@ impl<'a> Chunk<'a> {
 
 impl Source {
     /// Reads a file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is larger than 200 MiB, and as for [`Self::decode`].
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::decode(path.display().to_string(), files::read(path, MAX_SIZE)?)
     }
 
     /// Decodes UTF-8, or UTF-16 with a byte order mark.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are in neither encoding, or hold more than 100,000 documents.
     pub fn decode(name: String, bytes: Vec<u8>) -> Result<Self, Error> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let bad_offset =
@@ -109,7 +119,7 @@ impl Source {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
-        Self { name, text, had_crlf }
+        Self { name, text, had_crlf, mentions_secret: OnceLock::new() }
     }
 
     /// The name that errors give.
@@ -125,6 +135,11 @@ impl Source {
     /// Gives `text` the line ends that this source was saved with.
     pub(super) fn with_original_line_ends<'t>(&self, text: &'t str) -> Cow<'t, str> {
         if self.had_crlf { text.replace('\n', "\r\n").into() } else { text.into() }
+    }
+
+    /// Whether any document may hold a Secret. The answer is kept, since every document may ask.
+    pub(super) fn mentions_secret(&self) -> bool {
+        *self.mentions_secret.get_or_init(|| secrets::mentions_secret(&self.text))
     }
 
     /// An error at one line of this source.
@@ -160,6 +175,10 @@ impl Source {
     }
 
     /// Parses every document that is not empty.
+    ///
+    /// # Errors
+    ///
+    /// At the first document that is not YAML, or that passes a limit on depth, size or aliases.
     pub fn documents(&self) -> Result<Vec<Document<'_>>, Error> {
         let (mut documents, mut copied_weight) = (Vec::new(), 0);
         for document in self.chunks().into_iter().filter_map(|chunk| chunk.parse().transpose()) {
@@ -174,6 +193,10 @@ impl Source {
     }
 
     /// Parses a source that must hold exactly one document.
+    ///
+    /// # Errors
+    ///
+    /// If there is no document or a second one, and as for [`Self::documents`].
     pub fn only_document(&self) -> Result<Document<'_>, Error> {
         let mut documents = self.chunks().into_iter().filter_map(|chunk| chunk.parse().transpose());
         match (documents.next().transpose()?, documents.next().transpose()?) {
