@@ -1,104 +1,108 @@
 //! The package manager for Crossplane.
 //!
 //! One idea carries the design: solve the dependency graph once into a lockfile of digests, and
-//! make every other operation act on that lock. A module uses only those listed above it.
-//!
-//! | Module | Job |
-//! |---|---|
-//! | [`yaml`] | Read YAML exactly as Kubernetes does |
-//! | [`version`] | Versions, and constraints in both of Crossplane's dialects |
-//! | [`oci`] | References, stores and the one routine that copies between them |
-//! | [`package`] | Build a package from source; read one from a store |
-//! | [`sign`] | cosign's keys and signatures |
-//! | [`schema`] | The types that a package defines: convert, validate against and compare them |
-//! | [`project`] | `xpkg.yaml`, the other root files, and `xpkg.lock` |
-//! | [`resolve`] | Choose one version of each package, or explain why none fit |
-//! | [`mirror`] | Carry a lock's closure to another registry |
-//! | [`check`] | Find what is wrong with a package or a graph, and what changed between two |
-//! | [`cluster`] | Turn a lock into objects, and bring a cluster to them |
-//! | [`cli`] | Parse arguments, call the above, print |
-//!
-//! Everything that reads or writes a store takes an [`oci::Client`] and runs on Tokio. Nothing but
-//! [`cli`] prints: warnings come back with the answer, and each error is a [`Diagnostic`].
-//!
-//! # Build and publish
-//!
-//! Building, pushing and pulling are one copy between stores. Here the target is a layout; a
-//! registry would be `HOST/PATH:TAG`.
-//!
-//! ```
-//! use std::sync::Arc;
-//! use xpkg::oci::{Client, Location, Settings, copy};
-//! use xpkg::package::{Kind, Package, Runtime, Tree};
-//!
-//! # #[tokio::main]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let directory = tempfile::tempdir()?;
-//! # let layout = directory.path().display();
-//! let client = Client::new(Settings::default());
-//! let built = Tree::new("testdata/packages/platform").read()?.build(&Runtime::default())?;
-//!
-//! let location: Location = format!("oci:{layout}:registry.example.com/acme/platform:v1.0.0").parse()?;
-//! let (to, tag) = client.sink(&location, &built.image)?;
-//! let job = copy::Job { from: built.image, to, tag };
-//! let outcome = copy::copy(job, copy::Options::default(), Arc::new(())).await?;
-//! assert_eq!(outcome.digest, built.digest);
-//!
-//! let published = Package::open(&client.open(&location)?).await?;
-//! assert_eq!(published.meta().await?.kind, Kind::Configuration);
-//! # Ok(())
-//! # }
-//! ```
+//! make every other operation act on that lock. Start at [`ops`], which has one function for each
+//! command, and makes every check that the command makes.
 //!
 //! # Lock, mirror and export
 //!
 //! ```
-//! use std::sync::Arc;
-//! use xpkg::cluster::{Spec, export};
-//! use xpkg::oci::{Client, Mirrors, Settings, copy};
-//! use xpkg::project::Project;
-//! use xpkg::{mirror, resolve};
+//! use xpkg::oci::{Client, Settings};
+//! use xpkg::ops::{self, ExportOptions, LockOptions, MirrorOptions, Session};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let directory = tempfile::tempdir()?;
-//! # let archive = directory.path().join("platform.tar");
+//! # let (project, archive) = (directory.path(), directory.path().join("platform.tar"));
+//! # for file in std::fs::read_dir("testdata/project")?.flatten() {
+//! #     std::fs::copy(file.path(), project.join(file.file_name()))?;
+//! # }
+//! // A layout stands in for the registry here.
 //! let client = Client::new(Settings::default()).with_mirrors(["oci:registry-fixtures/platform".parse()?]);
-//! let project = Project::load("testdata/project".as_ref(), None)?;
-//! let lock = resolve::resolve(&client, &project, None, &resolve::Options::default()).await?.lock;
-//! assert_eq!(lock.packages().len(), 5);
+//! let session = Session::new(client).with_project(project);
+//! let locked = ops::lock(&session, &LockOptions::default()).await?;
+//! assert_eq!(locked.lock.packages().len(), 5);
 //!
-//! let images = mirror::closure(&lock).iter().map(|image| client.image(image)).collect::<Result<_, _>>()?;
-//! let rules = Mirrors::default().or([format!("oci:{}", archive.display()).parse()?]);
-//! let plan = copy::Plan::new(mirror::route(&client, images, &rules)?.jobs, copy::Options::default()).await?;
-//! plan.execute(Arc::new(())).await?;
-//! assert_eq!(client.images_in(&archive)?.len(), 5);
+//! let mut options = MirrorOptions::default();
+//! options.to.push(format!("oci:{}", archive.display()).parse()?);
+//! assert_eq!(ops::mirror(&session, &options).await?.images.len(), 5);
 //!
-//! let exported = export::export(&Spec::new(&project, lock, &Mirrors::default())?, &export::Options::default())?;
+//! let exported = ops::export(&session, &ExportOptions::default()).await?;
 //! assert!(exported.files[0].text.contains("kind: Provider\n"));
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! # Errors
+//! # Build and publish
+//!
+//! Here the target is a layout; a registry would be `HOST/PATH:TAG`.
+//!
+//! ```
+//! use xpkg::oci::{Client, Location, Settings};
+//! use xpkg::ops::{self, BuildOptions, PushOptions, Session};
+//! use xpkg::package::{Kind, Tree};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let directory = tempfile::tempdir()?;
+//! # let (file, layout) = (directory.path().join("platform.xpkg"), directory.path().join("registry"));
+//! let session = Session::new(Client::new(Settings::default()));
+//! let mut build = BuildOptions::default();
+//! build.output = Some(file);
+//! let built = ops::build(&session, &Tree::new("testdata/packages/platform"), &build).await?;
+//!
+//! let location: Location = format!("oci:{}:registry.example.com/acme/platform:v1.0.0", layout.display()).parse()?;
+//! let mut push = PushOptions::default();
+//! push.files = built.files;
+//! assert_eq!(ops::push(&session, &location, &push).await?.digest, built.digest);
+//! assert_eq!(ops::inspect(&session, &location).await?.meta.kind, Kind::Configuration);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Errors and warnings
+//!
+//! Each error is a [`Diagnostic`], with a class and perhaps a hint. The library never prints:
+//! warnings and progress go to the [`Reporter`] in the client's [`Settings`](oci::Settings).
 //!
 //! ```
 //! use xpkg::oci::{Client, Settings};
-//! use xpkg::project::{Project, Root};
+//! use xpkg::ops::{self, Error, Session};
 //! use xpkg::{Diagnostic, Failure, resolve};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let directory = tempfile::tempdir()?;
+//! # let project = directory.path();
+//! # std::fs::write(project.join("xpkg.yaml"), "packages: []")?;
 //! let client = Client::new(Settings::default()).with_mirrors(["oci:registry-fixtures/platform".parse()?]);
-//! let root = Root::new("registry.example.com/acme/platform".parse()?, ">=v9.0.0".parse()?);
-//! let project = Project::of_roots(vec![root], None);
+//! let session = Session::new(client).with_project(project);
 //!
-//! let error = resolve::resolve(&client, &project, None, &resolve::Options::default()).await.unwrap_err();
+//! let error = ops::add(&session, "registry.example.com/acme/platform", Some(">=v9.0.0".parse()?)).await.unwrap_err();
 //! assert_eq!(error.failure(), Failure::Refused);
-//! assert!(matches!(error, resolve::Error::Conflict(conflict) if conflict.packages[0].base_name() == "platform"));
+//! let Error::Resolve(resolve::Error::Conflict(conflict)) = error else { panic!("{error}") };
+//! assert_eq!(conflict.packages[0].base_name(), "platform");
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Modules
+//!
+//! A module uses only those listed above it. Everything runs on Tokio, and every future is `Send`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`yaml`], [`version`] | Read YAML as Kubernetes does; versions, and constraints in both of Crossplane's dialects |
+//! | [`oci`] | References, stores and the one routine that copies between them |
+//! | [`package`] | Build a package from source; read one from a store |
+//! | [`sign`] | cosign's keys and signatures, and the trust policy |
+//! | [`schema`] | The types that a package defines: convert, validate against and compare them |
+//! | [`project`] | `xpkg.yaml`, the other root files, and `xpkg.lock` |
+//! | [`resolve`] | Choose one version of each package, or explain why none fit |
+//! | [`lint`], [`diff`], [`crds`], [`mirror`] | One verb each |
+//! | [`cluster`] | Turn a lock into objects, and bring a cluster to them |
+//! | [`ops`] | A session, the checked lock, and one function for each command |
+//! | `cli` | Parse arguments, call `ops`, print. `default-features = false` leaves it out |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

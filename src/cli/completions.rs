@@ -1,6 +1,4 @@
-use clap::CommandFactory;
-
-use super::{Cli, Context, Result};
+use super::{Context, Result};
 
 /// Print a script that completes xpkg's commands in a shell
 #[derive(clap::Args)]
@@ -16,7 +14,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "xpkg", &mut script);
+        clap_complete::generate(self.shell, &mut super::command(), "xpkg", &mut script);
         context.out.data(&String::from_utf8_lossy(&script))
     }
 }

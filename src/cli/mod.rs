@@ -34,7 +34,7 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::{Context, GlobalArgs, ProjectArgs};
 use crate::files::unfinished;
@@ -188,6 +188,11 @@ fn key_value(text: &str) -> std::result::Result<(String, String), &'static str> 
         .filter(|(key, _)| !key.is_empty())
         .map(|(key, value)| (key.into(), value.into()))
         .ok_or("write it as KEY=VALUE")
+}
+
+/// Every command and flag, for tools that generate documentation or check coverage.
+pub fn command() -> clap::Command {
+    Cli::command()
 }
 
 const INTERRUPTED: u8 = 130;

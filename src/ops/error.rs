@@ -37,8 +37,6 @@ pub enum Error {
     #[error(transparent)]
     Crds(crds::Error),
     #[error(transparent)]
-    Lint(lint::Error),
-    #[error(transparent)]
     Mirror(mirror::Error),
     #[error(transparent)]
     Cluster(Box<cluster::Error>),
@@ -91,7 +89,6 @@ impl Error {
             Self::Resolve(error) => error,
             Self::Diff(error) => error,
             Self::Crds(error) => error,
-            Self::Lint(error) => error,
             Self::Mirror(error) => error,
             Self::Cluster(error) => error.as_ref(),
             _ => return None,
@@ -159,8 +156,17 @@ unwrapping! {
     resolve as Resolve: Store, Package, Project;
     diff as Diff: Yaml, Package;
     crds as Crds: File, Yaml, Store, Package;
-    lint as Lint: File, Yaml, Package;
     mirror as Mirror: Store;
+}
+
+impl From<lint::Error> for Error {
+    fn from(error: lint::Error) -> Self {
+        match error {
+            lint::Error::File(error) => error.into(),
+            lint::Error::Yaml(error) => error.into(),
+            lint::Error::Package(error) => error.into(),
+        }
+    }
 }
 
 impl From<cluster::Error> for Error {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::checked_lock::{Tags, fresh_lock_if_any};
 use super::{CheckedLock, Error, Result, Session};
-use crate::lint::{self, Closure, Code, Report, Input};
+use crate::lint::{self, Closure, Code, Input, Report};
 use crate::package::Tree;
 use crate::project::{self, META_FILES, Project};
 use crate::resolve::Preferences;

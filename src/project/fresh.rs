@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Error, Graph, Lock, Locked, Project, Request, Result};
+use super::{Error, Graph, Lock, Locked, Project, Request, Result, object_name};
 use crate::oci::{Host, Repository};
-use crate::package::{Kind, Requirement, default_object_name};
+use crate::package::{Kind, Requirement};
 use crate::version::{Dialect, Target};
 
 /// Why a lock cannot be used.
@@ -160,8 +160,7 @@ impl Request {
                     second: package.clone(),
                 });
             }
-            let chosen_name = self.root(package).and_then(|root| root.name.clone());
-            let name = chosen_name.unwrap_or_else(|| default_object_name(package));
+            let name = object_name(&self.roots, package);
             if let Some(first) = names.insert((*kind, name.clone()), package) {
                 return Err(Error::NameClash { first: first.clone(), second: package.clone(), kind: *kind, name });
             }

@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 pub use self::xpkg_yaml::{NameRef, PackageOptions};
 pub(crate) use edit::RootFile;
 pub use fresh::Staleness;
-pub(crate) use fresh::organisation;
 pub use graph::{Graph, Link};
 pub use lock::{Edge, Lock, Locked, LockedRoot, Resolution};
 pub use lock_diff::{Change, changes};
+pub(crate) use request::object_name;
 pub use request::{Origin, Request, Root};
 
 use crate::diagnostic::joined;

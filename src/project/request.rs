@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::PackageOptions;
 use crate::oci::{Digest, Reference, Repository, Tag};
-use crate::package::{Kind, Requirement};
+use crate::package::{Kind, Requirement, default_object_name};
 use crate::version::{Dialect, Target};
 
 /// A package that is asked for directly, rather than as another's dependency.
@@ -50,6 +50,12 @@ impl Root {
     pub(crate) fn ignores_crossplane_constraint(&self) -> bool {
         self.options.ignore_crossplane_constraints == Some(true)
     }
+}
+
+/// The name that a package's object gets on a cluster that has none for it yet.
+pub(crate) fn object_name(roots: &[Root], package: &Repository) -> String {
+    let chosen = roots.iter().find(|root| root.package == *package).and_then(|root| root.name.clone());
+    chosen.unwrap_or_else(|| default_object_name(package))
 }
 
 /// Where a request was written, so that a message can point there.

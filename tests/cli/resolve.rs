@@ -287,12 +287,12 @@ fn the_corpus_graph_gives_its_known_answers() {
     .unwrap()]);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let solve = |name: &str, tag: &str, target: Option<&str>| {
-        let project = xpkg::project::Project::of_roots(
+        let request = xpkg::project::Request::new(
             vec![xpkg::project::Root::new(name.parse().unwrap(), tag.parse().unwrap())],
             target.map(|target| target.parse().unwrap()),
         );
         runtime
-            .block_on(xpkg::resolve::resolve(&client, &project, None, &xpkg::resolve::Options::default()))
+            .block_on(xpkg::resolve::resolve(&client, &request, &xpkg::resolve::Preferences::default()))
             .map_err(|error| error.to_string())
     };
     // The corpus counts names with no registry as resolvable, which they are only on 1.x.

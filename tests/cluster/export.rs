@@ -1,12 +1,8 @@
 //! Export and import of files, which need no cluster and no registry.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
-use xpkg::oci::{Client, Settings};
-use xpkg::project::Project;
 
-use crate::harness::api::{RUNTIME, items, name, text};
+use crate::harness::api::{items, name, text};
 use crate::harness::documents;
 use crate::manual::assert_is_documented;
 use crate::need;
@@ -256,16 +252,6 @@ fn verification_is_refused_where_the_cluster_would_reject_our_signatures() {
     }
     sandbox.xpkg("export").ok();
     sandbox.xpkg("export --verification").exits(1).reports("transparency log");
-
-    // The library takes a reference with no digest too, and does not let it through unchecked.
-    let policy = Project::load(&sandbox.path("xpkg.yaml"), None).unwrap().trust;
-    let enforce = |layout: PathBuf| {
-        let client =
-            Client::new(Settings::default()).with_mirrors([format!("oci:{}", layout.display()).parse().unwrap()]);
-        RUNTIME.block_on(policy.enforce(&client, [format!("{ACME}/platform:v1.0.0").parse().unwrap()]))
-    };
-    assert_eq!(enforce(sandbox.path("signed")).unwrap().len(), 1);
-    assert!(enforce(repository("registry-fixtures/platform")).unwrap_err().to_string().contains("no signature"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod support;
 mod sigstore;
 
 mod adoption;
+mod every_command;
 mod export;
 mod harness;
 mod journeys;
@@ -17,5 +18,6 @@ mod lifecycle;
 mod manual;
 mod packages;
 mod peers;
+mod policy;
 mod schemas;
 mod trouble;

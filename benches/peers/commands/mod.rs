@@ -100,12 +100,19 @@ impl Table {
     }
 }
 
+/// The default options, with some changed.
+fn options<T: Default>(change: impl FnOnce(&mut T)) -> T {
+    let mut options = T::default();
+    change(&mut options);
+    options
+}
+
 /// With a new client, and so no connection or token, but with the cache that the binary uses.
 fn through_library(sandbox: &Sandbox, call: LibraryCall) -> Duration {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let started = Instant::now();
-    let client =
-        Client::new(Settings { cache: Some(Cache::new(sandbox.path("../home/.cache/xpkg"))), ..Settings::default() });
+    let cache = Cache::new(sandbox.path("../home/.cache/xpkg"));
+    let client = Client::new(options(|settings: &mut Settings| settings.cache = Some(cache)));
     runtime.block_on(call(&client, sandbox)).unwrap();
     started.elapsed()
 }

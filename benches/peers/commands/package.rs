@@ -3,17 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use xpkg::crds::{Extensions, Naming};
-use xpkg::diff::Side;
-use xpkg::lint::{self as check, Input};
 use xpkg::oci::copy::{self, Options};
 use xpkg::oci::{Client, Image, Location, Reference};
+use xpkg::ops::{self, CrdOptions, Session};
 use xpkg::package::{Package, Runtime, Tree};
-use xpkg::project::Project;
 use xpkg::schema::Inventory;
 use xpkg::sign::{self, Authority, Format, KeySource, PrivateKey, Signer, Verifier};
 
-use super::{Job, Outcome, Table};
+use super::{Job, Outcome, Table, options};
 use crate::authoring::provider_aws;
 use crate::support::fixture;
 use crate::support::proxy::Proxy;
@@ -124,17 +121,19 @@ fn jobs(registry: &str, wan: &str) -> Vec<Job> {
                 xpkg::resolve::versions(client, sandbox.read("source").parse::<Reference>()?.repository()).await?
             }))
             .peer("crane", format!("crane ls {wan}/org/p")),
-        Job::new("lint", "lint -f old").library(call!(|_, sandbox| {
-            let subject = Input::of_project(Project::load(&sandbox.path("old"), None)?, &Tree::new(sandbox.path("old")))?;
-            check::lint(&subject, None, &[])?
+        Job::new("lint", "lint -f old").library(call!(|client, sandbox| {
+            ops::lint(&Session::new(client.clone()).with_project(sandbox.path("old")), &Default::default()).await?
         })),
         diff.after(FORGET).library(call!(|client, sandbox| {
-            let side = async |name| Side::read(client, sandbox.path(name).to_str().unwrap(), &[]).await;
-            xpkg::diff::diff(client, side("old").await?, side("new").await?).await?
+            let [old, new] = ["old", "new"].map(|name| sandbox.path(name).display().to_string());
+            ops::diff(&Session::new(client.clone()), &old, &new, &[]).await?
         })),
         Job::new("get-crds", "get-crds old/crds -o out").after(FORGET).library(call!(|client, sandbox| {
-            let extensions = Extensions::gather(client, check::read_manifests(&[sandbox.path("old/crds")])?, None, true).await?;
-            extensions.write(&sandbox.path("out"), Naming { is_flat: false, is_json_schema: false })?
+            let crds = options(|crds: &mut CrdOptions| {
+                crds.sources = vec![sandbox.path("old/crds")];
+                crds.output_directory = sandbox.path("out");
+            });
+            ops::get_crds(&Session::new(client.clone()), &crds).await?
         })),
         Job::new("verify", &format!("verify {from} --key cosign.pub"))
             .after(FORGET)

@@ -14,6 +14,7 @@ use crate::lint::input::Origin;
 use crate::lint::type_index::TypeLookup;
 use crate::oci::Repository;
 use crate::package::{Kind, default_object_name};
+use crate::project::object_name;
 use crate::schema::{Crd, FieldPath, Step};
 
 /// The steps of a Composition's or an Operation's pipeline.
@@ -106,7 +107,7 @@ impl Linter<'_> {
         let roots =
             project.roots.iter().filter(|_| self.has_unread_dependencies).map(|root| (&root.package, root.kind));
         let functions = locked.chain(roots).filter(|(_, kind)| *kind == Some(Kind::Function));
-        functions.map(|(package, _)| (package, project.object_name(package))).collect()
+        functions.map(|(package, _)| (package, object_name(&project.roots, package))).collect()
     }
 
     /// Checks that each step's `functionRef` is the name under which some function will be installed.
