@@ -83,10 +83,11 @@ impl Input {
         let root = documents.first().map(|document| document.root());
         input.embeds_functions = root.and_then(|root| root.get("kind")?.as_str()) == Some("Project");
         if let Some(meta) = &input.meta {
-            // A provider's CRDs are generated, and reading them all is what lint avoids.
-            let is_built = meta.kind != Kind::Provider;
             let (content, examples) = tree.sources()?;
-            if is_built && let Err(package::Error::Invalid(errors)) = tree.read() {
+            // A provider's CRDs are generated, and parsing them all would take most of lint's time.
+            if meta.kind != Kind::Provider
+                && let Err(package::Error::Invalid(errors)) = tree.read()
+            {
                 input.malformed = all_malformed(&errors, content.iter().chain(&examples))?;
             }
             input.add(Origin::Package, content)?;
@@ -152,7 +153,8 @@ impl Input {
     ///
     /// # Errors
     ///
-    /// Only if a file cannot be checked. One that is not YAML becomes a finding.
+    /// Only if a file cannot be checked. One that is not YAML becomes a finding, and so do sources that
+    /// are all empty.
     pub fn add_manifests(&mut self, sources: Vec<Source>) -> Result<()> {
         let canonical =
             |source: &Source| Path::new(source.name()).canonicalize().unwrap_or_else(|_| source.name().into());
@@ -165,6 +167,16 @@ impl Input {
                 }
                 seen.insert(path);
             }
+        }
+        // `helm template | xpkg lint -` must not pass when Helm has failed. As with `kubectl apply`, an
+        // empty file among others is fine.
+        if let Some(first) = sources.first()
+            && sources.iter().all(Source::is_empty)
+        {
+            let message = "this is empty, and no other file that was named holds an object";
+            let finding =
+                PendingFinding::error(Code::Malformed, message, "check that the command which wrote it worked");
+            self.malformed.push(finding.at(1, &Lines::of_source(first)));
         }
         self.add(Origin::Manifest, sources.into_iter().filter(|source| seen.insert(canonical(source))).collect())
     }

@@ -113,3 +113,9 @@ fn check_document(
     }
     Ok(report.finish())
 }
+
+/// Fails to compile unless a caller can spawn the future on a multi-threaded runtime.
+#[cfg(test)]
+fn _reading_a_closure_is_send(client: &Client, lock: &Lock) -> impl Send {
+    Closure::read(client, lock)
+}

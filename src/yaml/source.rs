@@ -132,6 +132,14 @@ impl Source {
         &self.text
     }
 
+    /// Whether there is nothing but separators, comments and blank lines.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.lines().all(|line| {
+            let after_separator = line.strip_prefix("---").or(line.strip_prefix("...")).unwrap_or(line);
+            !has_content(after_separator.as_bytes())
+        })
+    }
+
     /// Gives `text` the line ends that this source was saved with.
     pub(super) fn with_original_line_ends<'t>(&self, text: &'t str) -> Cow<'t, str> {
         if self.had_crlf { text.replace('\n', "\r\n").into() } else { text.into() }

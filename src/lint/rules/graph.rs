@@ -35,6 +35,7 @@ impl Linter<'_> {
 
     /// Puts a finding at the first line of the root file that has one of `needles`, tried in order.
     fn in_root_file(&self, needles: &[&str], finding: PendingFinding) -> Finding {
+        // With no root file, a library caller has given only a lock, so the finding is about that.
         let Some(source) = &self.input.root_file else { return finding.at(1, &Lines::without_text("xpkg.lock")) };
         let position = |needle: &&str| source.text().lines().position(|line| line.contains(needle));
         let line = 1 + needles.iter().find_map(position).unwrap_or(0);

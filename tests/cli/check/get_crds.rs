@@ -1,4 +1,6 @@
-use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
 
 use super::{crd, keywords};
 use crate::need;
@@ -62,6 +64,29 @@ fn a_type_cannot_choose_where_it_is_written() {
     assert!(!sandbox.path("escaped").exists());
 }
 
+/// The path of every field that a schema lists.
+fn field_paths(schema: &Value, path: &str, paths: &mut BTreeSet<String>) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        paths.insert(format!("{path}.{name}"));
+        field_paths(field, &format!("{path}.{name}"), paths);
+    }
+    if schema["items"].is_object() {
+        field_paths(&schema["items"], &format!("{path}[]"), paths);
+    }
+}
+
+/// The fields under `spec` in a JSON Schema, or in each version of a CRD.
+fn spec_fields(text: &str) -> BTreeSet<String> {
+    let file = keywords::documents(text).remove(0);
+    let mut paths = BTreeSet::new();
+    field_paths(&file["properties"]["spec"], "spec", &mut paths);
+    for version in file["spec"]["versions"].as_array().into_iter().flatten() {
+        let spec = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        field_paths(spec, &format!("{} spec", version["name"]), &mut paths);
+    }
+    paths
+}
+
 #[test]
 fn upstream_writes_the_same_files() {
     let (crossplane, corpus, sandbox) = (need!(parts::crossplane_cli()), need!(parts::corpus()), Sandbox::new());
@@ -74,8 +99,10 @@ fn upstream_writes_the_same_files() {
         sandbox.xpkg(&format!("get-crds {sources} {flags} -o ours{index}")).ok();
         let [theirs, ours] = ["theirs", "ours"].map(|side| {
             let listing = sandbox.run("find", &format!("{side}{index} -type f")).ok().stdout;
-            listing.lines().map(|path| path[side.len()..].to_owned()).collect::<std::collections::BTreeSet<_>>()
+            let files = listing.lines().map(|path| (path[side.len()..].to_owned(), spec_fields(&sandbox.read(path))));
+            files.collect::<BTreeMap<_, _>>()
         });
+        assert!(ours.values().filter(|fields| !fields.is_empty()).count() >= 6);
         assert!(ours.len() >= 9);
         assert_eq!(ours, theirs);
     }

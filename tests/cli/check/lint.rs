@@ -304,6 +304,20 @@ fn pipes_are_read_with_no_project() {
 }
 
 #[test]
+fn an_empty_pipe_is_no_pass() {
+    Sandbox::new().xpkg("lint -").exits(1).prints("error[malformed]: this is empty").prints("<stdin>:1");
+}
+
+#[test]
+fn an_empty_file_passes_only_beside_one_with_an_object() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty.yaml", "---\n# Source: chart/templates/off.yaml\n");
+    sandbox.write("xrd.yaml", XRD);
+    assert_finds(sandbox.xpkg("lint empty.yaml --json"), &["empty.yaml:1 error malformed"]);
+    sandbox.xpkg("lint empty.yaml xrd.yaml").ok().reports("1 valid");
+}
+
+#[test]
 fn files_with_no_project_are_checked_for_the_given_crossplane() {
     let sandbox = Sandbox::new();
     sandbox.write("a.yaml", "{apiVersion: pkg.crossplane.io/v1alpha1, kind: ControllerConfig, metadata: {name: a}}");
