@@ -1,8 +1,9 @@
-//! Contains the interpreters of CEL and of Go templates, which recurse freely and panic on some input.
+//! A thread of their own for the interpreters of CEL and of Go templates, which recurse without a limit
+//! and panic on some input.
 
 use std::thread;
 
-/// Address space only, until it is used.
+/// The system reserves this much address space, but gives memory only to the part that is used.
 const SIZE: usize = 512 << 20;
 
 /// Runs `work` on a thread with a deep stack; `None` if it panics.

@@ -2,6 +2,7 @@
 
 pub(crate) mod unfinished;
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -13,8 +14,7 @@ use tempfile::NamedTempFile;
 use crate::{Diagnostic, Failure};
 
 /// A file operation that failed.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("cannot {action} `{}`: {cause}", path.display())]
+#[derive(Clone, Debug)]
 pub struct FileError {
     action: &'static str,
     path: PathBuf,
@@ -25,6 +25,19 @@ impl FileError {
     /// What the operating system said.
     pub fn kind(&self) -> io::ErrorKind {
         self.cause.kind()
+    }
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {} `{}`: {}", self.action, self.path.display(), self.cause)
+    }
+}
+
+// Written by hand, so that the source is the `io::Error` itself and not the `Arc` around it.
+impl std::error::Error for FileError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.cause.as_ref())
     }
 }
 
@@ -41,7 +54,16 @@ pub(crate) trait AtPath<T> {
 
 impl<T> AtPath<T> for io::Result<T> {
     fn at(self, action: &'static str, path: &Path) -> Result<T, FileError> {
-        self.map_err(|cause| FileError { action, path: path.to_owned(), cause: Arc::new(cause) })
+        self.map_err(|cause| FileError { action, path: without_secret(path).to_owned(), cause: Arc::new(cause) })
+    }
+}
+
+/// In CI, a variable that should name a key's file is easily given the key itself.
+fn without_secret(path: &Path) -> &Path {
+    if path.to_string_lossy().contains("PRIVATE KEY-----") {
+        Path::new("(a private key, given where its file's name belongs)")
+    } else {
+        path
     }
 }
 
@@ -100,11 +122,11 @@ impl AtomicFile {
             Some(existing) if !existing.is_file() => return Self::in_directory(&std::env::temp_dir(), path, readers),
             _ => {}
         }
-        let draft = Self::in_directory(parent(&destination), &destination, readers)?;
+        let atomic = Self::in_directory(parent(&destination), &destination, readers)?;
         if let Some(existing) = existing {
-            draft.file.as_file().set_permissions(existing.permissions()).at("write", path)?;
+            atomic.file.as_file().set_permissions(existing.permissions()).at("write", path)?;
         }
-        Ok(draft)
+        Ok(atomic)
     }
 
     /// Starts a file in `directory`, which must be on the same file system as `destination`.
@@ -115,7 +137,7 @@ impl AtomicFile {
         options.read(true).write(true).create_new(true);
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, if readers == Readers::Owner { 0o600 } else { 0o666 });
-        let make = || tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(directory, |path| options.open(path));
+        let make = || tempfile::Builder::new().prefix(UNFINISHED_PREFIX).make_in(directory, |path| options.open(path));
         let file = unfinished::create(make).at("write", destination)?;
         Ok(Self { file, destination: destination.to_owned() })
     }
@@ -135,8 +157,8 @@ impl AtomicFile {
 
     pub fn commit(self) -> Result<(), FileError> {
         if is_device(&self.destination) {
-            let pour = || io::copy(&mut self.file.reopen()?, &mut File::options().write(true).open(&self.destination)?);
-            return pour().map(drop).at("write", &self.destination);
+            let copy = || io::copy(&mut self.file.reopen()?, &mut File::options().write(true).open(&self.destination)?);
+            return copy().map(drop).at("write", &self.destination);
         }
         self.file.persist(&self.destination).map(drop).map_err(|error| error.error).at("write", &self.destination)
     }
@@ -157,13 +179,13 @@ fn is_device(path: &Path) -> bool {
 }
 
 /// How the names of unfinished files start, so that what a killed process left can be found.
-const DRAFT_PREFIX: &str = ".xpkg-draft-";
+const UNFINISHED_PREFIX: &str = ".xpkg-draft-";
 
-/// Removes the drafts that killed processes left in `directory`, as far as it can.
-pub(crate) fn sweep_drafts(directory: &Path) {
+/// Removes the unfinished files that killed processes left in `directory`, as far as it can.
+pub(crate) fn remove_abandoned(directory: &Path) {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        let is_draft = entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX);
-        if is_draft && is_untouched_for(&entry.path(), Duration::from_secs(3600)) {
+        let is_unfinished = entry.file_name().to_string_lossy().starts_with(UNFINISHED_PREFIX);
+        if is_unfinished && is_untouched_for(&entry.path(), Duration::from_secs(3600)) {
             let _ = fs::remove_file(entry.path());
         }
     }
@@ -176,17 +198,17 @@ pub(crate) fn is_untouched_for(path: &Path, age: Duration) -> bool {
 
 /// Replaces a file whose loss would hurt, durably.
 pub(crate) fn write(path: &Path, bytes: &[u8], readers: Readers) -> Result<(), FileError> {
-    let mut draft = AtomicFile::new(path, readers)?;
-    draft.write_all(bytes)?;
-    draft.sync()?;
-    draft.commit()
+    let mut file = AtomicFile::new(path, readers)?;
+    file.write_all(bytes)?;
+    file.sync()?;
+    file.commit()
 }
 
 /// Replaces a file that can be made again, without waiting for the disk.
 pub(crate) fn write_derived(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    let mut draft = AtomicFile::new(path, Readers::Anyone)?;
-    draft.write_all(bytes)?;
-    draft.commit()
+    let mut file = AtomicFile::new(path, Readers::Anyone)?;
+    file.write_all(bytes)?;
+    file.commit()
 }
 
 /// The directory that holds `path`, which is `.` for a bare file name.

@@ -5,12 +5,13 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 
-/// Their names are random, so one that has since been renamed or removed stands for nothing else.
+/// A path stays listed after its file is renamed or removed. The names are random, so no other file takes it.
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Makes a temporary file or directory, and remembers it.
 pub(crate) fn create<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let mut paths = PATHS.lock();
+    // Forgetting the finished files only when the list is full keeps the cost for each file constant.
     if paths.len() == paths.capacity() {
         paths.retain(|path| path.exists());
         let kept = paths.len();

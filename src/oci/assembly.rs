@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::store::{BlobStream, Store};
+use super::store::{BlobStream, Store, StoreKind};
 use super::{Content, Descriptor, Digest, Identifier, Image, Manifest, Repository, RepositoryReader, Result, Tag};
 
 /// A store that holds new manifests and blobs, and reads borrowed blobs from where they are.
@@ -55,14 +55,14 @@ impl Assembly {
     /// The finished image, whose top manifest is `root`.
     pub fn finish(mut self, root: &Manifest) -> Image {
         self.add_manifest(root);
-        RepositoryReader::new(Arc::new(self), Repository::unnamed()).image(None, root.digest().into())
+        RepositoryReader::new(Arc::new(self), Repository::UNNAMED).image(None, root.digest().into())
     }
 }
 
 #[async_trait]
 impl Store for Assembly {
-    fn label(&self) -> Option<String> {
-        Some(self.label.clone())
+    fn kind(&self) -> StoreKind<'_> {
+        StoreKind::Assembly(&self.label)
     }
 
     async fn manifest(&self, _: &Repository, identifier: &Identifier) -> Result<Option<Manifest>> {
@@ -75,10 +75,6 @@ impl Store for Assembly {
 
     async fn tags(&self, _: &Repository) -> Result<Option<Vec<Tag>>> {
         Ok(Some(Vec::new()))
-    }
-
-    fn is_provisional(&self) -> bool {
-        true
     }
 
     fn local_blob(&self, blob: &Descriptor) -> Option<Content> {

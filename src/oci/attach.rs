@@ -23,7 +23,8 @@ pub(crate) struct Attacher<'a> {
 impl Attacher<'_> {
     /// Adds `layer`, whose content is in `parts`, to the `.sig` tag.
     pub async fn add_signature(&self, parts: Assembly, layer: Descriptor) -> Result<()> {
-        let (sink, tag) = (self.sink, Tag::attached_to(self.subject, SIGNATURES));
+        let sink = self.sink;
+        let tag = Tag::attached_to(self.subject, SIGNATURES);
         let read = || async {
             let held = Attachments::of(sink).tagged(self.subject, SIGNATURES).await?;
             Ok::<_, Error>(held.map(|held| held.layers().to_vec()).unwrap_or_default())
@@ -50,10 +51,12 @@ impl Attacher<'_> {
 
     /// Adds `referrer` to the store, and to the fallback tag if the store does not list it by itself.
     pub async fn add_referrer(&self, parts: Assembly, referrer: &Manifest) -> Result<()> {
-        let (sink, from, entry) = (self.sink, parts.finish(referrer).repo, referrer.referrer_descriptor());
+        let sink = self.sink;
+        let from = parts.finish(referrer).repo;
+        let entry = referrer.referrer_descriptor();
         let attachments = Attachments::of(sink);
         retry(|| async {
-            // An archive drops what no tag reaches, so each attempt puts everything.
+            // A tar keeps only what a tag reaches, so an attempt cannot rely on what the last one put.
             self.put_blobs(&from, referrer.blobs().collect()).await?;
             if sink.target.put_manifest(sink.name(), referrer, None).await? {
                 return sink.target.commit().await;
@@ -74,8 +77,8 @@ impl Attacher<'_> {
     async fn put_blobs(&self, from: &RepositoryReader, blobs: Vec<&Descriptor>) -> Result<()> {
         let mut putting = Vec::new();
         for descriptor in blobs {
-            let supply = BlobSource { from, descriptor, on_bytes: Arc::new(drop), gate: None };
-            putting.push(async move { retry(|| self.sink.target.put_blob(self.sink.name(), &supply, None)).await });
+            let source = BlobSource { from, descriptor, on_bytes: Arc::new(drop), limit: None };
+            putting.push(async move { retry(|| self.sink.target.put_blob(self.sink.name(), &source, None)).await });
         }
         try_join_all(putting).await.map(drop)
     }
@@ -85,7 +88,10 @@ impl Attacher<'_> {
     }
 }
 
-/// A list that reads as it did before shows a registry that lags, since another writer would have added to it.
+/// Whether another writer replaced the list with one that lacks our entry.
+///
+/// Another writer would have added an entry of its own. So a list that reads exactly as it did before
+/// comes from a registry that does not show our write yet, and is no reason to write again.
 fn is_undone(before: &[Descriptor], after: &[Descriptor], ours: &Descriptor) -> bool {
     after != before && !after.contains(ours)
 }

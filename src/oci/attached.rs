@@ -1,4 +1,4 @@
-//! What hangs on an image: cosign's `sha256-<hex>.*` tags, and referrers.
+//! What is attached to an image: cosign's `sha256-<hex>.*` tags, and referrers.
 //!
 //! Where a store has no referrers API, an index under the fallback tag `sha256-<hex>` lists them.
 //! GitLab answers for that tag with the subject itself, so there the index goes under a spare tag.
@@ -58,8 +58,9 @@ impl Fallback {
         Tag::attached_to(self.subject, if self.is_shadowed { SPARE } else { FALLBACK })
     }
 
-    /// Whether the tag might turn out to be shadowed once its subject is there to answer for it.
-    pub fn is_untried(&self) -> bool {
+    /// Whether it is still unknown if the store answers for the tag with the subject.
+    /// GitLab starts to do that only once it has the subject, and says "not found" until then.
+    pub fn may_become_shadowed(&self) -> bool {
         !self.is_shadowed && matches!(self.held, Ok(None))
     }
 
@@ -83,12 +84,12 @@ impl Fallback {
 }
 
 impl<'a> Attachments<'a> {
-    /// For a few questions, which are quicker asked directly.
+    /// Asks the store for each attachment by its tag, which is quickest for a few subjects.
     pub fn of(repo: &'a RepositoryReader) -> Self {
         Self { repo, tags: None }
     }
 
-    /// For many questions.
+    /// Lists the tags first, so that many subjects cost no request for the attachments that they lack.
     pub async fn listed(repo: &'a RepositoryReader) -> Result<Self> {
         let tags = repo.store.tags_if_few(&repo.name).await?;
         Ok(Self { repo, tags: tags.map(|tags| tags.into_iter().filter(Tag::is_attachment).collect()) })
@@ -119,14 +120,16 @@ impl<'a> Attachments<'a> {
     pub async fn fallback(&self, subject: Digest) -> Result<Fallback> {
         let usual = self.find(&Tag::attached_to(subject, FALLBACK)).await;
         let spare = Tag::attached_to(subject, SPARE);
-        let is_shadowed = usual
-            .as_ref()
-            .is_ok_and(|found| found.as_ref().map_or(self.knows_of(&spare), |found| found.digest() == subject));
+        let is_shadowed = match &usual {
+            Ok(Some(found)) => found.digest() == subject,
+            Ok(None) => self.knows_of(&spare),
+            Err(_) => false,
+        };
         let mut fallback = Fallback { subject, is_shadowed, held: Ok(None) };
         fallback.held = match if is_shadowed { self.find(&spare).await } else { usual } {
             Ok(index) if index.as_ref().is_none_or(Manifest::is_index) => Ok(index),
             Ok(_) | Err(Error::Malformed { .. }) => {
-                Err(Error::FallbackTaken(self.repo.place_with(&format!(":{}", fallback.tag()))))
+                Err(Error::FallbackTaken { reference: self.repo.place_with(&format!(":{}", fallback.tag())) })
             }
             Err(error) => return Err(error),
         };

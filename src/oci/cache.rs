@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::store::{BlobStream, Store};
+use super::store::{BlobStream, Store, StoreKind};
 use super::{Content, Descriptor, Digest, Error, Identifier, Manifest, Repository, Result, Tag};
 use crate::FileError;
 use crate::files::{self, AtPath, AtomicFile, Readers};
@@ -29,10 +29,11 @@ pub struct Cache {
 
 /// What pruning removed.
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Freed {
-    /// How many entries.
+    /// How many entries were removed.
     pub files: usize,
-    /// Their total size.
+    /// Their total size in bytes.
     pub bytes: u64,
 }
 
@@ -48,10 +49,14 @@ impl Cache {
     }
 
     /// Removes the entries that were not used within `age`. Files that are not ours stay.
+    ///
+    /// # Errors
+    ///
+    /// If the cache cannot be listed, or an entry cannot be removed.
     pub fn prune(&self, age: Duration) -> Result<Freed, FileError> {
         let mut freed = Freed::default();
         for directory in [CONTENT, ANSWERS].map(|name| self.directory.join(name)) {
-            files::sweep_drafts(&directory);
+            files::remove_abandoned(&directory);
             for entry in files::if_present(fs::read_dir(&directory).at("read", &directory))?.into_iter().flatten() {
                 let path = entry.at("read", &directory)?.path();
                 let size = path.metadata().map_or(0, |file| file.len());
@@ -86,9 +91,9 @@ impl Cache {
 
     fn keep(&self, path: &Path, content: &Content) {
         // Packages may be private, so only their reader may read the copies.
-        let _ = AtomicFile::in_directory(files::parent(path), path, Readers::Owner).and_then(|mut draft| {
-            content.for_each_chunk(|chunk| draft.write_all(chunk))?;
-            draft.commit()
+        let _ = AtomicFile::in_directory(files::parent(path), path, Readers::Owner).and_then(|mut file| {
+            content.for_each_chunk(|chunk| file.write_all(chunk))?;
+            file.commit()
         });
     }
 
@@ -97,7 +102,8 @@ impl Cache {
     }
 
     fn record<T: Serialize>(&self, question: &str, answer: &T) {
-        let (path, json) = (self.answer_path(question), serde_json::json!(answer).to_string());
+        let path = self.answer_path(question);
+        let json = serde_json::json!(answer).to_string();
         // The digest in front shows damage that would still parse.
         let entry = format!("{}\n{json}", Digest::of(json.as_bytes()));
         if files::is_untouched_for(&path, Duration::from_hours(24))
@@ -129,7 +135,7 @@ impl Cached {
         F: Future<Output = Result<T>>,
     {
         let Some(registry) = &self.registry else {
-            return self.cache.recall(&question).ok_or(Error::NotCached(question));
+            return self.cache.recall(&question).ok_or(Error::NotCached { what: question });
         };
         ask(registry.as_ref()).await.inspect(|answer| self.cache.record(&question, answer))
     }
@@ -141,8 +147,8 @@ impl Cached {
 
 #[async_trait]
 impl Store for Cached {
-    fn label(&self) -> Option<String> {
-        None
+    fn kind(&self) -> StoreKind<'_> {
+        StoreKind::Registry
     }
 
     async fn manifest(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Manifest>> {
@@ -152,10 +158,14 @@ impl Store for Cached {
         }
         let Some(registry) = &self.registry else {
             let digest = self.digest_of(repository, identifier).await?;
-            return digest.map(|digest| self.kept_manifest(digest).ok_or(Error::NotCached(question))).transpose();
+            return digest
+                .map(|digest| self.kept_manifest(digest).ok_or(Error::NotCached { what: question }))
+                .transpose();
         };
         let manifest = registry.manifest(repository, identifier).await?;
-        if let Some(manifest) = manifest.as_ref().filter(|manifest| self.cache.content(manifest.digest()).is_none()) {
+        if let Some(manifest) = &manifest
+            && self.cache.content(manifest.digest()).is_none()
+        {
             self.remember(manifest.digest(), &Content::Memory(manifest.bytes().clone()));
         }
         if identifier.tag().is_some() {
@@ -195,7 +205,7 @@ impl Store for Cached {
             return self
                 .cache
                 .recall(&format!("{question}/{subject}"))
-                .ok_or(Error::NotCached(format!("{question}/{subject}")));
+                .ok_or(Error::NotCached { what: format!("{question}/{subject}") });
         };
         let referrers = registry.indexed_referrers(repository, subject).await?;
         self.cache.record(&question, &referrers.is_some());
@@ -209,7 +219,7 @@ impl Store for Cached {
     async fn download(&self, repository: &Repository, blob: &Descriptor) -> Result<Option<BlobStream>> {
         match &self.registry {
             Some(registry) => registry.download(repository, blob).await,
-            None => Err(Error::NotCached(repository.at(blob.digest).to_string())),
+            None => Err(Error::NotCached { what: repository.at(blob.digest).to_string() }),
         }
     }
 

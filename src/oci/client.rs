@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::cache::Cached;
 use super::layout::Layout;
-use super::registry::{Access, Endpoint, Network, Registry};
+use super::registry::{Endpoint, Network, Permission, Registry};
 use super::store::Store;
 use super::{
     Cache, Destination, Error, Host, Image, Location, Login, MirrorRule, Mirrors, Reference, Repository,
@@ -16,8 +16,9 @@ use super::{
 };
 use crate::Reporter;
 
-/// How to reach registries.
+/// How to reach registries. Start from [`Settings::default`], and set the fields that you need.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Settings {
     /// Make no request; use only the cache and layouts.
     pub offline: bool,
@@ -29,13 +30,16 @@ pub struct Settings {
     pub reporter: Option<Arc<dyn Reporter>>,
 }
 
-/// The way in to every store. Clones share connections, tokens and open layouts.
+/// Opens registries, layouts and files. Clones share connections, tokens and open layouts.
+///
+/// The methods that are not `async` make no request, but read the index of a layout when it is first
+/// named. [`Client::open`] also reads through a file that `docker save` wrote, to learn its digests.
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
     mirrors: Mirrors,
     uses_cache: bool,
-    write_access: Access,
+    sink_permission: Permission,
 }
 
 struct Shared {
@@ -43,7 +47,7 @@ struct Shared {
     cache: Option<Cache>,
     network: Arc<Network>,
     endpoints: Mutex<HashMap<Host, Arc<Endpoint>>>,
-    registries: Mutex<HashMap<(Host, Access), Arc<Registry>>>,
+    registries: Mutex<HashMap<(Host, Permission), Arc<Registry>>>,
     layouts: Mutex<HashMap<PathBuf, Arc<Layout>>>,
 }
 
@@ -59,7 +63,12 @@ impl Client {
             registries: Mutex::default(),
             layouts: Mutex::default(),
         };
-        Self { shared: Arc::new(shared), mirrors: Mirrors::default(), uses_cache: true, write_access: Access::Push }
+        Self {
+            shared: Arc::new(shared),
+            mirrors: Mirrors::default(),
+            uses_cache: true,
+            sink_permission: Permission::Push,
+        }
     }
 
     /// Also reads through `rules`, where the mirrors given so far do not apply.
@@ -83,7 +92,7 @@ impl Client {
     /// Opens sinks with the right to read only, for looking at a target without changing it.
     #[must_use]
     pub(crate) fn read_only(&self) -> Self {
-        Self { write_access: Access::Pull, ..self.clone() }
+        Self { sink_permission: Permission::Pull, ..self.clone() }
     }
 
     /// Whether requests are forbidden.
@@ -120,14 +129,17 @@ impl Client {
             .clone())
     }
 
-    fn registry(&self, host: Host, access: Access) -> Result<Arc<Registry>> {
+    /// The registry that holds the repository `name`.
+    fn registry(&self, name: &Repository, permission: Permission) -> Result<Arc<Registry>> {
+        name.require_name()?;
+        let host = name.host();
         let endpoint = self.endpoint(&host)?;
         Ok(self
             .shared
             .registries
             .lock()
-            .entry((host, access))
-            .or_insert_with(|| Arc::new(Registry::new(endpoint, access)))
+            .entry((host, permission))
+            .or_insert_with(|| Arc::new(Registry::new(endpoint, permission)))
             .clone())
     }
 
@@ -142,15 +154,25 @@ impl Client {
     }
 
     fn registry_repo(&self, name: Repository) -> Result<RepositoryReader> {
-        let store: Arc<dyn Store> = match self.shared.cache.clone().filter(|_| self.uses_cache) {
-            Some(cache) if self.shared.offline => Arc::new(Cached { cache, registry: None }),
-            Some(cache) => Arc::new(Cached { cache, registry: Some(self.registry(name.host(), Access::Pull)?) }),
-            None => self.registry(name.host(), Access::Pull)?,
+        name.require_name()?;
+        let store: Arc<dyn Store> = match &self.shared.cache {
+            Some(cache) if self.uses_cache => {
+                let mut cached = Cached { cache: cache.clone(), registry: None };
+                if !self.shared.offline {
+                    cached.registry = Some(self.registry(&name, Permission::Pull)?);
+                }
+                Arc::new(cached)
+            }
+            _ => self.registry(&name, Permission::Pull)?,
         };
         Ok(RepositoryReader::new(store, name))
     }
 
     /// A repository, read from its mirror if it has one.
+    ///
+    /// # Errors
+    ///
+    /// If its mirror is a layout that cannot be read, or the client is offline and has no cache.
     pub fn repo(&self, name: &Repository) -> Result<RepositoryReader> {
         let Some(rule) = self.mirrors.rule_for(name) else { return self.registry_repo(name.clone()) };
         let repo = match &rule.to {
@@ -161,11 +183,20 @@ impl Client {
     }
 
     /// The image that a reference names, read from its mirror if it has one.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::repo`]. Whether the image exists shows only when it is read.
     pub fn image(&self, reference: &Reference) -> Result<Image> {
         Ok(self.repo(reference.repository())?.image(reference.tag().cloned(), reference.identifier().clone()))
     }
 
     /// The image at a location.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::image`] for a reference. For a layout or a file, if it cannot be read, or if it
+    /// holds several images and the location names none.
     pub fn open(&self, location: &Location) -> Result<Image> {
         match location {
             Location::Registry(reference) => self.image(reference),
@@ -175,6 +206,10 @@ impl Client {
     }
 
     /// The named images of a layout, less the signatures and other things attached to them.
+    ///
+    /// # Errors
+    ///
+    /// If there is no layout at the path, or it is damaged.
     pub fn images_in(&self, layout: &Path) -> Result<Vec<Image>> {
         self.layout(layout)?.existing()?.images()
     }
@@ -183,7 +218,7 @@ impl Client {
     pub(crate) fn mirror_sink(&self, rule: &MirrorRule, name: &Repository) -> Result<Sink> {
         let name = rule.rename(name)?;
         Ok(match &rule.to {
-            Destination::Registry(prefix) => Sink::new(self.registry(prefix.host().clone(), self.write_access)?, name),
+            Destination::Registry(_) => Sink::new(self.registry(&name, self.sink_permission)?, name),
             Destination::Layout(path) => Sink::new(self.layout(path)?, name),
         })
     }
@@ -191,20 +226,28 @@ impl Client {
     /// Where to write `image` so that it is at `location`, and under which tag. Mirrors play no part.
     ///
     /// A location that gives no name takes the image's own.
+    ///
+    /// # Errors
+    ///
+    /// If the location is a layout that is damaged, or is a registry and the client is offline.
     pub fn sink(&self, location: &Location, image: &Image) -> Result<(Sink, Option<Tag>)> {
         let (name, tag) = match location.reference() {
             Some(reference) => (reference.repository().clone(), reference.tag().cloned()),
             None => (image.repo.upstream_name().clone(), image.tag.clone()),
         };
         let sink = match location {
-            Location::Registry(_) => Sink::new(self.registry(name.host(), self.write_access)?, name),
+            Location::Registry(_) => Sink::new(self.registry(&name, self.sink_permission)?, name),
             Location::Layout { path, .. } => Sink::new(self.layout(path)?, name),
             Location::File(path) => Sink::new(Arc::new(Layout::new_file(path)), name),
         };
         Ok((sink, tag))
     }
 
-    /// Fails unless the registry accepts `login`.
+    /// Tries a login without storing it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Denied`] if the registry does not accept it.
     pub async fn check_login(&self, host: &Host, login: Login) -> Result<()> {
         self.check_online(host)?;
         Endpoint::new(host.clone(), self.shared.network.clone(), Some(login)).ping().await

@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::store::BlobStream;
-use super::{Descriptor, Digest, Hashing};
+use super::{Descriptor, Digest, Hashing, blocking};
 use crate::FileError;
 use crate::files::{AtPath, unfinished};
 
@@ -114,8 +114,13 @@ impl Content {
         }
     }
 
-    pub fn matches(&self, descriptor: &Descriptor) -> Result<bool, FileError> {
-        Ok(self.length() == descriptor.size && self.digest()? == descriptor.digest)
+    /// Whether this is the content that `descriptor` points at.
+    pub async fn matches(&self, descriptor: &Descriptor) -> Result<bool, FileError> {
+        if self.length() != descriptor.size {
+            return Ok(false);
+        }
+        let content = self.clone();
+        Ok(blocking::if_large(descriptor.size, move || content.digest()).await? == descriptor.digest)
     }
 
     /// Reads on the polling task: a chunk from the page cache costs less than a thread switch.

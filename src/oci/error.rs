@@ -1,15 +1,16 @@
 //! What goes wrong with stores.
 
-use std::fmt;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use super::{Digest, Host, Identifier, NameError};
+use super::fault::SHORTER_NAMES;
+use super::{Answer, Digest, Fault, Host, Identifier, NameError};
 use crate::diagnostic::{Excerpt, counted};
-use crate::{Diagnostic, Failure, FileError};
+use crate::{Cause, Diagnostic, Failure, FileError};
 
 /// A store that failed, or lacks what was asked of it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Name(#[from] NameError),
@@ -18,115 +19,93 @@ pub enum Error {
     #[error("`{what}` was not found{}", in_mirror(.mirror.as_deref()))]
     NotFound { what: String, identifier: Option<Identifier>, mirror: Option<String>, remote: bool },
     #[error("not allowed to {action}: {host} answered {answer}")]
-    Denied { host: Host, action: String, answer: String, credentials: String, is_nested_write: bool },
-    #[error("`{0}` is not cached, and xpkg is offline")]
-    NotCached(String),
+    Denied { host: Host, action: String, answer: Answer, credentials: String, is_nested_write: bool },
+    #[error("`{what}` is not cached, and xpkg is offline")]
+    NotCached { what: String },
     #[error("cannot reach {0}, because xpkg is offline")]
     Offline(Host),
     #[error("{host} failed to {action}: {fault}{}", after(*.attempts))]
-    Registry { host: Host, action: String, fault: Fault, attempts: u32 },
+    Registry {
+        host: Host,
+        action: String,
+        #[source]
+        fault: Fault,
+        attempts: u32,
+    },
     #[error("`{place}` gave content that does not match {digest}{}", after(*.attempts))]
     Corrupt { place: String, digest: Digest, remote: bool, attempts: u32 },
-    #[error("cannot read `{what}`: {}", Excerpt(.reason))]
-    Malformed { what: String, reason: String, remote: bool },
+    #[error("cannot read `{what}`: {cause}")]
+    Malformed {
+        what: String,
+        #[source]
+        cause: Cause,
+        remote: bool,
+    },
     #[error("`{layout}` holds {}, so the one to use must be named", counted(.names.len(), "image"))]
     Ambiguous { layout: String, names: Vec<String> },
     #[error("`{reference}` already holds {}, which is not {}", .held.short(), .offered.short())]
     TagTaken { reference: String, held: Digest, offered: Digest },
-    #[error("`{0}` should list referrers, but holds something other than an index")]
-    FallbackTaken(String),
+    #[error("`{reference}` should list referrers, but holds something other than an index")]
+    FallbackTaken { reference: String },
     #[error("another writer changed `{tag}` at the same time{}", after(*.attempts))]
     Contended { tag: String, attempts: u32 },
     #[error("`{reference}` names a digest, but the content is {actual}")]
     WrongDigest { reference: String, actual: Digest },
-    #[error("{0}")]
-    Setup(String),
+    #[error("`{first}` and `{second}` would both go to `{target}`")]
+    SharedTarget { first: String, second: String, target: String },
+    #[error("`{}` is not a valid Docker configuration: {cause}", .path.display())]
+    DockerConfig {
+        path: PathBuf,
+        #[source]
+        cause: Cause,
+    },
+    /// This has no source, because the parser's error may quote the login.
+    #[error("its entry for {host} is damaged")]
+    DamagedLogin { host: Host },
+    #[error("there is nowhere to keep logins: set `HOME` or `DOCKER_CONFIG`")]
+    NoLoginDirectory,
+    #[error("cannot run `{program}`: {cause}")]
+    HelperNotRun {
+        program: String,
+        #[source]
+        cause: Cause,
+    },
+    #[error("`{program}` did not store the login")]
+    HelperRefused { program: String },
+    #[error("`{}` holds no PEM certificate", .path.display())]
+    NoCertificate { path: PathBuf },
+    /// This has no source, because the PEM parser's error may quote the key.
+    #[error("cannot use the client certificate `{}`: it or its key is missing or is not valid PEM", .path.display())]
+    ClientCertificate { path: PathBuf },
+    #[error("cannot use the TLS settings: {0}")]
+    TlsSettings(#[source] Cause),
 }
 
-/// Why a request failed.
-#[derive(Clone, Debug)]
-pub enum Fault {
-    /// No connection could be made.
-    Unreachable(String),
-    /// The server's certificate is not trusted, or it refused ours.
-    Tls(String),
-    /// The connection broke, or the server had a passing fault.
-    Interrupted(String),
-    /// A large upload broke off after this long.
-    UploadCut(String, Duration),
-    /// Nothing arrived for this long.
-    Silent(Duration),
-    /// The server asked us to slow down, and perhaps for how long.
-    Throttled(String, Option<Duration>),
-    /// An answer that trying again would not change.
-    Final(String),
-    /// A rule of the registry forbids it.
-    Restricted(String, Restriction),
+/// A JSON document within an image or a layout that does not parse.
+#[derive(Debug, thiserror::Error)]
+#[error("its {part} is invalid: {cause}")]
+pub(super) struct InvalidJson {
+    pub part: &'static str,
+    #[source]
+    pub cause: serde_json::Error,
 }
 
-/// A rule that a registry enforces beyond the specification.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Restriction {
-    /// A push does not create its repository or project.
-    MissingRepository,
-    /// The repository's name is too long, too deep or of the wrong form.
-    Name,
-    /// A tag may be written only once.
-    ImmutableTag,
-    /// The registry, repository or image is locked.
-    Locked,
-    /// The storage quota is used up.
-    Quota,
-    /// A layer or manifest is too large.
-    Size,
-    /// The image is held back as unsigned or vulnerable.
-    Policy,
-    /// The allowance of pulls is used up.
-    Pulls,
-    /// A list of tags may have been cut short.
-    TagList,
-}
-
-impl Restriction {
-    fn way_out(self, host: &Host) -> String {
-        match self {
-            Self::MissingRepository => format!(
-                "{host} does not create this repository or its project on a push, so create it first; `xpkg mirror --dry-run` lists those that a mirror needs"
-            ),
-            Self::Name => format!("{host} limits the form or depth of names; {SHORTER_NAMES}"),
-            Self::ImmutableTag => "the tag is immutable, or this login may not overwrite it. Use another tag; the `sha256-*` tags change with each signature, so exempt them from the rule".into(),
-            Self::Locked => format!("{host} is read-only or full, or the repository or image is locked; its administrator can lift that"),
-            Self::Quota => format!("free some storage at {host} or raise its quota; a rerun sends only what is missing"),
-            Self::Size => format!("{host}, or a proxy in front of it, limits the size of an upload; raise that limit or use smaller layers"),
-            Self::Policy => format!("a policy at {host} holds back unsigned or vulnerable images; sign the image, or have it exempted"),
-            Self::Pulls => format!("the allowance of pulls is used up; `xpkg login {host}` may give a larger one, and `--mirror` reads from elsewhere"),
-            Self::TagList => "a version is never chosen from part of a list; delete old tags and images, or pin the package by digest".into(),
-        }
-    }
-}
-
-const SHORTER_NAMES: &str = "`xpkg mirror --to FROM=TO` gives shorter ones";
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Silent(duration) => write!(f, "the connection was silent for {duration:?}"),
-            Self::UploadCut(text, after) => write!(f, "{}, {} s into the upload", Excerpt(text), after.as_secs()),
-            Self::Throttled(text, Some(wait)) => write!(f, "{}; it asks for a wait of {wait:?}", Excerpt(text)),
-            Self::Unreachable(text)
-            | Self::Tls(text)
-            | Self::Interrupted(text)
-            | Self::Throttled(text, None)
-            | Self::Final(text)
-            | Self::Restricted(text, _) => Excerpt(text).fmt(f),
-        }
-    }
-}
+/// What is wrong with malformed content: an error, or a message where there is none.
+pub(super) type Defect = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
-    /// Whether a registry heard the request and said no.
+    /// Whether a registry heard the request and said no, or gave an answer that is of no use.
     pub(super) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Denied { .. } | Self::Registry { fault: Fault::Final(_) | Fault::Restricted(..), .. })
+        match self {
+            Self::Denied { .. } => true,
+            Self::Registry { fault, .. } => fault.is_final(),
+            _ => false,
+        }
+    }
+
+    /// For content on this machine, which makes it a fault of the input.
+    pub(super) fn malformed_locally(what: impl ToString, defect: impl Into<Defect>) -> Self {
+        Self::Malformed { what: what.to_string(), cause: Cause::new(defect), remote: false }
     }
 }
 
@@ -144,9 +123,9 @@ impl Diagnostic for Error {
             Self::NotFound { remote: true, .. }
             | Self::Corrupt { remote: true, .. }
             | Self::Malformed { remote: true, .. } => Failure::Remote,
-            Self::Denied { .. } | Self::NotCached(_) | Self::Offline(_) | Self::Registry { .. } => Failure::Remote,
+            Self::Denied { .. } | Self::NotCached { .. } | Self::Offline(_) | Self::Registry { .. } => Failure::Remote,
             Self::Contended { .. } => Failure::Remote,
-            Self::TagTaken { .. } | Self::FallbackTaken(_) | Self::WrongDigest { .. } => Failure::Refused,
+            Self::TagTaken { .. } | Self::FallbackTaken { .. } | Self::WrongDigest { .. } => Failure::Refused,
             _ => Failure::Input,
         }
     }
@@ -164,21 +143,15 @@ impl Diagnostic for Error {
                     String::new()
                 }
             ),
-            Self::Registry { fault: Fault::Restricted(_, restriction), host, .. } => restriction.way_out(host),
-            Self::Registry { fault: Fault::Throttled(..), .. } => {
-                "try again later; a rerun sends only what is missing".into()
-            }
-            Self::Registry { fault: Fault::UploadCut(..), host, .. } => format!(
-                "{host}, or a proxy in front of it, may limit how long an upload takes, as GHCR does to ten minutes; use a faster link or smaller layers"
-            ),
+            Self::Registry { fault, host, .. } => fault.hint(host)?,
             Self::Contended { .. } => "run the command again; it adds only what is missing".into(),
-            Self::FallbackTaken(_) => "xpkg does not overwrite it; move or delete that tag".into(),
-            Self::NotCached(_) => {
+            Self::FallbackTaken { .. } => "xpkg does not overwrite it; move or delete that tag".into(),
+            Self::NotCached { .. } => {
                 "run the command once without `--offline`, or read from a layout with `--mirror oci:PATH`".into()
             }
-            Self::Registry { fault: Fault::Tls(_), host, .. } => format!(
-                "`--ca-file FILE` trusts a private authority, `--client-cert FILE` presents a certificate, and `--plain-http {host}` is for a registry with no TLS"
-            ),
+            Self::ClientCertificate { .. } => {
+                "give the key with `--client-key FILE` or in the same file, unencrypted and with its line breaks".into()
+            }
             Self::Ambiguous { layout, names } => format!("for example `{layout}:{}`", Excerpt(names.first()?)),
             Self::TagTaken { .. } => "publish a new version, or pass `--force` to overwrite the release".into(),
             _ => return None,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::{NameError, Reference, Tag};
+use super::{NameError, Reference, Repository, Tag};
 
 /// A reference, `oci:PATH[:REF]` or a package file.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -38,11 +38,20 @@ pub(super) fn is_path(text: &str) -> bool {
     text.starts_with(['.', '/']) || Path::new(text).is_absolute()
 }
 
+/// What follows `oci:`, if the text starts so.
+pub(super) fn strip_layout_scheme(text: &str) -> Result<Option<&str>, NameError> {
+    // Helm writes a registry as `oci://HOST`, and a login there must not become the name of a directory.
+    if text.starts_with("oci://") && !text.starts_with("oci:///") {
+        NameError::refuse_login(text)?;
+    }
+    Ok(text.strip_prefix("oci:"))
+}
+
 impl FromStr for Location {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        let Some(rest) = text.strip_prefix("oci:") else {
+        let Some(rest) = strip_layout_scheme(text)? else {
             let is_file =
                 [".xpkg", ".tar", ".tar.gz", ".tgz"].iter().any(|extension| text.ends_with(extension)) || is_path(text);
             return if is_file { Ok(Self::File(text.into())) } else { text.parse().map(Self::Registry) };
@@ -57,8 +66,7 @@ impl FromStr for Location {
             return Err(NameError::NoPath);
         }
         // Other tools name a layout's images by a bare tag.
-        let parse =
-            |name: &str| name.parse::<Tag>().map(|tag| super::Repository::unnamed().at(tag)).or_else(|_| name.parse());
+        let parse = |name: &str| name.parse::<Tag>().map(|tag| Repository::UNNAMED.at(tag)).or_else(|_| name.parse());
         Ok(Self::Layout { path: path.into(), reference: name.map(parse).transpose()? })
     }
 }
@@ -68,9 +76,6 @@ impl fmt::Display for Location {
         match self {
             Self::Registry(reference) => reference.fmt(f),
             Self::Layout { path, reference: None } => write!(f, "oci:{}", path.display()),
-            Self::Layout { path, reference: Some(reference) } if reference.repository().is_unnamed() => {
-                write!(f, "oci:{}:{}", path.display(), reference.identifier())
-            }
             Self::Layout { path, reference: Some(reference) } => write!(f, "oci:{}:{reference}", path.display()),
             Self::File(path) => path.display().fmt(f),
         }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
 use super::Digest;
+use crate::Cause;
 use crate::diagnostic::Excerpt;
 
 /// Media types.
@@ -93,7 +94,10 @@ pub struct Platform {
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", Excerpt(&self.os), Excerpt(&self.architecture))?;
-        self.variant.iter().try_for_each(|variant| write!(f, "/{}", Excerpt(variant)))
+        if let Some(variant) = &self.variant {
+            write!(f, "/{}", Excerpt(variant))?;
+        }
+        Ok(())
     }
 }
 
@@ -113,6 +117,23 @@ struct View {
     annotations: BTreeMap<String, String>,
 }
 
+/// Why some bytes are not a manifest that xpkg accepts.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
+pub enum ManifestError {
+    #[error("it is not an image manifest: {0}")]
+    Json(#[source] Cause),
+    #[error("it is not an image manifest: it is not a JSON object")]
+    NotAnObject,
+    #[error("its manifest has schema version {0}, and only 2 is supported")]
+    SchemaVersion(u32),
+    #[error("its manifest is both an image and an index")]
+    ImageAndIndex,
+    #[error("it is served as {served}, but its media type is {declared}")]
+    WrongMediaType { served: String, declared: String },
+}
+
 /// An image manifest or an index. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -125,20 +146,23 @@ impl Manifest {
     /// The largest manifest or config that we read.
     pub const MAX_SIZE: u64 = 4 << 20;
 
-    /// Parses a view of `bytes`; the error says what is wrong with them.
-    pub fn parse(bytes: Bytes) -> Result<Self, String> {
-        let view: View =
-            serde_json::from_slice(&bytes).map_err(|error| format!("it is not an image manifest: {error}"))?;
+    /// Parses a view of `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// If they are not an image manifest or an index of schema version 2.
+    pub fn parse(bytes: Bytes) -> Result<Self, ManifestError> {
+        let view: View = serde_json::from_slice(&bytes).map_err(|error| ManifestError::Json(Cause::new(error)))?;
         // serde would also fill a struct from a list.
         if !bytes.trim_ascii_start().starts_with(b"{") {
-            return Err("it is not an image manifest: it is not a JSON object".into());
+            return Err(ManifestError::NotAnObject);
         }
         if view.schema_version != 2 {
-            return Err(format!("its manifest has schema version {}, and only 2 is supported", view.schema_version));
+            return Err(ManifestError::SchemaVersion(view.schema_version));
         }
         // Two readers could take such a manifest for different things under one digest.
         if view.config.is_some() && !view.manifests.is_empty() {
-            return Err("its manifest is both an image and an index".into());
+            return Err(ManifestError::ImageAndIndex);
         }
         Ok(Self { digest: Digest::of(&bytes), bytes, view: Arc::new(view) })
     }

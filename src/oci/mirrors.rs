@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::location::is_path;
+use super::location::{is_path, strip_layout_scheme};
 use super::reference::split_host;
 use super::{Host, NameError, Repository};
 use crate::text_form::serde_as_text;
@@ -55,7 +55,7 @@ impl FromStr for Destination {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        match text.strip_prefix("oci:") {
+        match strip_layout_scheme(text)? {
             Some("") => Err(NameError::NoPath),
             Some(path) => Ok(Self::Layout(path.into())),
             // `platform.tar` would pass for a host name.
@@ -78,7 +78,12 @@ pub struct MirrorRule {
 
 impl MirrorRule {
     /// The name in the mirror of a repository that this rule covers.
+    ///
+    /// # Errors
+    ///
+    /// If the repository has no name, or the new one would be invalid or too long.
     pub fn rename(&self, repository: &Repository) -> Result<Repository, NameError> {
+        repository.require_name()?;
         match (&self.to, &self.from) {
             (Destination::Layout(_), _) => Ok(repository.clone()),
             (Destination::Registry(to), Some(from)) => {
@@ -91,7 +96,11 @@ impl MirrorRule {
 
     /// How much of `repository` the rule matches, if it applies at all.
     fn specificity(&self, repository: &Repository) -> Option<usize> {
-        self.from.as_ref().map_or(Some(0), |from| from.rest_of(repository).map(|_| from.text.len()))
+        match &self.from {
+            _ if repository.is_unnamed() => None,
+            Some(from) => from.rest_of(repository).map(|_| from.text.len()),
+            None => Some(0),
+        }
     }
 }
 
@@ -99,9 +108,13 @@ impl FromStr for MirrorRule {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        match text.split_once('=').filter(|_| !text.starts_with("oci:")) {
-            Some((from, to)) => Ok(Self { from: Some(from.parse()?), to: to.parse()? }),
-            None => Ok(Self { from: None, to: text.parse()? }),
+        match text.split_once('=') {
+            Some((from, to)) if !text.starts_with("oci:") => {
+                // The `=` may be part of a password, whose first half the error for `from` would quote.
+                let from = from.parse().map_err(|error| NameError::refuse_login(text).err().unwrap_or(error))?;
+                Ok(Self { from: Some(from), to: to.parse()? })
+            }
+            _ => Ok(Self { from: None, to: text.parse()? }),
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{Diagnostic, Failure};
 /// Text that is not the name it should be.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum NameError {
     #[error("`{}` names no registry; write it as `HOST/{}`", Excerpt(.0), Excerpt(.0))]
     NoRegistry(String),
@@ -35,6 +36,41 @@ pub enum NameError {
     NoPath,
     #[error("`{}` looks like a path, not a registry; write it as `oci:{}`", Excerpt(.0), Excerpt(.0))]
     BarePath(String),
+    /// The text has `USER:PASSWORD@` in it. Only what follows that is kept.
+    #[error("the login in front of `{}` cannot be part of a name; leave it out, and store it with `xpkg login`", Excerpt(.rest))]
+    Login { rest: String },
+    #[error("an image with no repository name cannot be in a registry or a mirror")]
+    Unnamed,
+}
+
+impl NameError {
+    /// Fails if `text` has a login in it.
+    pub(super) fn refuse_login(text: &str) -> Result<(), Self> {
+        match after_login(text) {
+            Some(rest) => Err(Self::Login { rest: rest.into() }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What follows `USER:PASSWORD@` or `TOKEN@`, if `text` has a login in front of a host as a URL would.
+///
+/// Only that part of such a text may be shown. An `@` before a digest or a version is no login.
+pub fn after_login(text: &str) -> Option<&str> {
+    for (at, _) in text.rmatch_indices('@') {
+        let (before, rest) = (&text[..at], &text[at + 1..]);
+        if rest.starts_with("sha256:") || rest.starts_with("sha512:") {
+            continue;
+        }
+        let has_password = before.contains("://") || before.contains(':') && !before.contains('/');
+        let has_domain =
+            rest.rsplit_once('.').is_some_and(|(_, last)| last.len() > 1 && last.chars().all(char::is_alphabetic));
+        let is_host = rest.contains(['/', ':']) || has_domain || rest == "localhost" || rest.parse::<IpAddr>().is_ok();
+        if has_password || is_host {
+            return Some(rest);
+        }
+    }
+    None
 }
 
 impl Diagnostic for NameError {
@@ -70,15 +106,18 @@ pub(super) fn is_loopback(name: &str) -> bool {
 }
 
 fn split_port(host: &str) -> (&str, Option<&str>) {
-    host.rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'))
-        .map_or((host, None), |(name, port)| (name, Some(port)))
+    match host.rsplit_once(':') {
+        // The colons of an IPv6 address are within its brackets.
+        Some((name, port)) if !port.ends_with(']') => (name, Some(port)),
+        _ => (host, None),
+    }
 }
 
 impl FromStr for Host {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
+        NameError::refuse_login(text)?;
         let (name, port) = split_port(text);
         let is_plain =
             name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-[]:".contains(&byte)) && !name.starts_with('.');
@@ -93,6 +132,7 @@ impl FromStr for Host {
 
 /// Splits `host/path` or a bare `host`, where a host has a dot or a port or is `localhost`.
 pub(super) fn split_host(text: &str) -> Result<(Host, Option<&str>), NameError> {
+    NameError::refuse_login(text)?;
     if text.contains("://") {
         return Err(NameError::Scheme(text.into()));
     }
@@ -112,38 +152,43 @@ pub(super) fn split_host(text: &str) -> Result<(Host, Option<&str>), NameError> 
 }
 
 /// `host/path`: where the versions of one package live.
+///
+/// An image that was just built, or that a layout lists under a bare tag, is in the *unnamed*
+/// repository. No text parses as that one, no rule matches it, and no registry is asked for it.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Repository(Arc<str>);
+pub struct Repository(Option<Arc<str>>);
 
 impl Repository {
-    /// Stands in for the name of an image that has none, such as a package file just built.
-    pub(crate) fn unnamed() -> Self {
-        Self("unnamed.invalid/image".into())
+    pub(super) const UNNAMED: Self = Self(None);
+
+    /// Whether the image has no repository name, in which case the host and the path are empty.
+    pub fn is_unnamed(&self) -> bool {
+        self.0.is_none()
     }
 
-    /// Whether the image came from a file that gives it no name.
-    pub fn is_unnamed(&self) -> bool {
-        *self == Self::unnamed()
+    /// Fails for the unnamed repository.
+    pub(super) fn require_name(&self) -> Result<(), NameError> {
+        if self.is_unnamed() { Err(NameError::Unnamed) } else { Ok(()) }
     }
 
     /// The registry.
     pub fn host(&self) -> Host {
-        Host(self.0.split('/').next().unwrap_or_default().into())
+        Host(self.as_str().split('/').next().unwrap_or_default().into())
     }
 
     /// What follows the host.
     pub fn path(&self) -> &str {
-        self.0.split_once('/').map_or("", |(_, path)| path)
+        self.as_str().split_once('/').map_or("", |(_, path)| path)
     }
 
-    /// The last segment of the path.
+    /// The last segment of the path, which suits a file's name. With no path, it is `image`.
     pub fn base_name(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
+        self.as_str().rsplit_once('/').map_or("image", |(_, last)| last)
     }
 
-    /// The whole name.
+    /// The whole name, which is empty for the unnamed repository.
     pub fn as_str(&self) -> &str {
-        &self.0
+        self.0.as_deref().unwrap_or_default()
     }
 
     /// The reference to one tag or digest of this repository.
@@ -162,10 +207,11 @@ impl FromStr for Repository {
 
     fn from_str(text: &str) -> Result<Self, NameError> {
         if !text.contains('/') {
+            NameError::refuse_login(text)?;
             return Err(NameError::NoRegistry(text.into()));
         }
         let (host, path) = split_host(text)?;
-        Ok(Self(format!("{host}/{}", path.unwrap_or_default()).into()))
+        Ok(Self(Some(format!("{host}/{}", path.unwrap_or_default()).into())))
     }
 }
 
@@ -301,6 +347,7 @@ impl FromStr for Reference {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
+        NameError::refuse_login(text)?;
         let (repository, tag, digest) = Self::split(text);
         let repository: Repository = repository.parse()?;
         match (tag.map(str::parse::<Tag>).transpose()?, digest) {
@@ -311,8 +358,12 @@ impl FromStr for Reference {
     }
 }
 
+/// With no repository name, this is the digest or the tag alone.
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.repository.is_unnamed() {
+            return self.identifier.fmt(f);
+        }
         let tag = self.tag.as_ref().map(|tag| format!(":{tag}")).unwrap_or_default();
         write!(f, "{}{tag}{}", self.repository, self.identifier.as_suffix())
     }
@@ -331,7 +382,7 @@ macro_rules! display_as_written {
     ($($type:ty),+) => {$(
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
+                f.pad(self.as_str())
             }
         }
     )+};
@@ -357,6 +408,15 @@ mod tests {
         assert!(matches!(error("r.test/a?x=1:v1"), NameError::Repository(_)));
         assert!(matches!(error("r.test/a:v1+build"), NameError::Tag(_)));
         assert!(matches!(error("r.test/a@sha256:abc"), NameError::Digest(_)));
+    }
+
+    #[test]
+    fn a_digest_or_a_version_is_not_taken_for_a_login() {
+        for text in
+            ["r.test/a@sha256:12", "a:v1@sha256:abc", "r.test/a@v1.0.0", "a@1.0.0", "a@v1.x", "r.test:1/a@latest"]
+        {
+            assert_eq!(after_login(text), None, "{text}");
+        }
     }
 
     #[test]

@@ -18,7 +18,7 @@ const LONG_UPLOAD: Duration = Duration::from_mins(5);
 pub(super) struct Backoff {
     failures: u32,
     /// Failures of the kinds that are slow to show or unlikely to pass.
-    grave_failures: u32,
+    costly_failures: u32,
     /// Refusals that named no wait, which count by the time spent on them and not by number.
     throttlings: u32,
     throttled_for: Duration,
@@ -28,7 +28,7 @@ impl Backoff {
     /// Waits if `error` deserves another attempt, and otherwise gives it back.
     ///
     /// An error that has used up its attempts says so, and no outer loop tries it again.
-    pub async fn absorb(&mut self, error: Error) -> Result<()> {
+    pub async fn wait_or_fail(&mut self, error: Error) -> Result<()> {
         tokio::time::sleep(self.pause_after(error)?).await;
         Ok(())
     }
@@ -37,20 +37,24 @@ impl Backoff {
         let ceiling = (50 << (self.failures + self.throttlings).min(6)).min(2000);
         let pause = Duration::from_millis(fastrand::u64(ceiling / 2..=ceiling));
         let attempts = match &mut error {
-            Error::Registry { fault: Fault::Throttled(_, Some(wait)), .. } if *wait > LONGEST_WAIT => {
+            Error::Registry { fault: Fault::Throttled { wait: Some(wait), .. }, .. } if *wait > LONGEST_WAIT => {
                 return Err(error);
             }
-            Error::Registry { fault: Fault::Throttled(_, None), attempts: attempts @ 1, .. } => {
+            Error::Registry { fault: Fault::Throttled { wait: None, .. }, attempts: attempts @ 1, .. } => {
                 self.throttlings += 1;
                 self.throttled_for += pause;
                 attempts
             }
-            Error::Registry { fault: Fault::UploadCut(_, after), attempts: attempts @ 1, .. } => {
+            Error::Registry { fault: Fault::UploadCut { after, .. }, attempts: attempts @ 1, .. } => {
                 self.failures += 1;
-                self.grave_failures += u32::from(*after >= LONG_UPLOAD);
+                self.costly_failures += u32::from(*after >= LONG_UPLOAD);
                 attempts
             }
-            Error::Registry { fault: Fault::Interrupted(_) | Fault::Throttled(..), attempts: attempts @ 1, .. }
+            Error::Registry {
+                fault: Fault::Interrupted(_) | Fault::Transient(_) | Fault::Rewritten { .. } | Fault::Throttled { .. },
+                attempts: attempts @ 1,
+                ..
+            }
             | Error::Contended { attempts: attempts @ 1, .. } => {
                 self.failures += 1;
                 attempts
@@ -58,13 +62,13 @@ impl Backoff {
             Error::Registry { fault: Fault::Unreachable(_) | Fault::Silent(_), attempts: attempts @ 1, .. }
             | Error::Corrupt { remote: true, attempts: attempts @ 1, .. } => {
                 self.failures += 1;
-                self.grave_failures += 1;
+                self.costly_failures += 1;
                 attempts
             }
             _ => return Err(error),
         };
         // When a fifth of all requests fail, ten in a row do so once in ten million.
-        if self.failures == 10 || self.grave_failures == 4 || self.throttled_for > QUOTA_WINDOW {
+        if self.failures == 10 || self.costly_failures == 4 || self.throttled_for > QUOTA_WINDOW {
             *attempts = self.failures + self.throttlings;
             return Err(error);
         }
@@ -74,11 +78,11 @@ impl Backoff {
 
 /// Runs `attempt` until it succeeds or its error is not worth another try.
 pub(super) async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut patience = Backoff::default();
+    let mut backoff = Backoff::default();
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),
-            Err(error) => patience.absorb(error).await?,
+            Err(error) => backoff.wait_or_fail(error).await?,
         }
     }
 }
@@ -86,29 +90,35 @@ pub(super) async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl Fn
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Cause;
+    use crate::oci::Answer;
+
+    fn answer(status: u16) -> Answer {
+        Answer { status, words: String::new() }
+    }
 
     fn pauses(fault: Fault) -> Vec<Duration> {
         let error = Error::Registry { host: "r.test".parse().unwrap(), action: "read".into(), fault, attempts: 1 };
-        let mut patience = Backoff::default();
-        std::iter::from_fn(|| patience.pause_after(error.clone()).ok()).collect()
+        let mut backoff = Backoff::default();
+        std::iter::from_fn(|| backoff.pause_after(error.clone()).ok()).collect()
     }
 
     #[test]
     fn a_limit_that_names_no_wait_is_tried_for_just_over_a_minute() {
-        let waited: Duration = pauses(Fault::Throttled("429".into(), None)).iter().sum();
+        let waited: Duration = pauses(Fault::Throttled { answer: answer(429), wait: None }).iter().sum();
         assert!((61..=65).contains(&waited.as_secs()), "{waited:?}");
     }
 
     #[test]
     fn other_faults_get_a_number_of_attempts() {
         for (fault, attempts) in [
-            (Fault::Interrupted("503".into()), 10),
-            (Fault::Throttled("429".into(), Some(LONGEST_WAIT)), 10),
-            (Fault::Throttled("429".into(), Some(LONGEST_WAIT * 2)), 1),
+            (Fault::Transient(answer(503)), 10),
+            (Fault::Throttled { answer: answer(429), wait: Some(LONGEST_WAIT) }, 10),
+            (Fault::Throttled { answer: answer(429), wait: Some(LONGEST_WAIT * 2) }, 1),
             (Fault::Silent(Duration::from_secs(20)), 4),
-            (Fault::UploadCut("reset".into(), Duration::from_secs(3)), 10),
-            (Fault::UploadCut("reset".into(), Duration::from_mins(10)), 4),
-            (Fault::Final("400".into()), 1),
+            (Fault::UploadCut { cause: Cause::new("reset"), after: Duration::from_secs(3) }, 10),
+            (Fault::UploadCut { cause: Cause::new("reset"), after: Duration::from_mins(10) }, 4),
+            (Fault::Refused(answer(400)), 1),
         ] {
             assert_eq!(pauses(fault.clone()).len() + 1, attempts, "{fault:?}");
         }

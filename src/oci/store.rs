@@ -3,8 +3,10 @@
 //! Stores hand over bytes as they find them. The handles check those bytes against their digests,
 //! so that no store can forget to.
 
+use std::fmt;
 use std::io::Write;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -14,18 +16,44 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 
+use super::blocking;
+use super::error::{Defect, InvalidJson};
 use super::retry::retry;
 use super::{Content, Descriptor, Digest, Error, Hashing, Identifier, Manifest, Reference, Repository, Result, Tag};
-use crate::Warning;
 use crate::files::AtPath;
+use crate::{Cause, Warning};
 
 pub(crate) type BlobStream = BoxStream<'static, Result<Bytes>>;
+
+/// What sort of store something is, and where.
+#[derive(Clone, Copy)]
+pub(crate) enum StoreKind<'a> {
+    /// A registry, or the cache of one.
+    Registry,
+    /// An OCI layout, as a directory or a tar.
+    Layout(&'a Path),
+    /// A file that holds one image.
+    File(&'a Path),
+    /// An image that xpkg has put together, with what to call it in messages.
+    Assembly(&'a str),
+}
+
+/// The store as a user would write it.
+impl fmt::Display for StoreKind<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registry => f.write_str("a registry"),
+            Self::Layout(path) => write!(f, "oci:{}", path.display()),
+            Self::File(path) => path.display().fmt(f),
+            Self::Assembly(label) => f.write_str(label),
+        }
+    }
+}
 
 /// Somewhere that images can be read from.
 #[async_trait]
 pub(crate) trait Store: Send + Sync {
-    /// How a user would name the store: `oci:PATH` or a file. A registry's names need no more.
-    fn label(&self) -> Option<String>;
+    fn kind(&self) -> StoreKind<'_>;
 
     async fn manifest(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Manifest>>;
 
@@ -54,10 +82,8 @@ pub(crate) trait Store: Send + Sync {
         Ok(None)
     }
 
-    /// Whether the store's manifests were made up by us, so that nobody relies on their digests yet.
-    fn is_provisional(&self) -> bool {
-        false
-    }
+    /// Waits while the store is moving its blobs, as a tar does when it is written again.
+    async fn wait_for_commit(&self) {}
 
     /// Offers checked content that is likely to be read again.
     fn remember(&self, _digest: Digest, _content: &Content) {}
@@ -97,19 +123,19 @@ pub(crate) trait WritableStore: Store {
     }
 }
 
-/// A blob on offer to a target, which fetches it only if it must.
+/// Where a target can read a blob from, should it turn out to lack it.
 pub(crate) struct BlobSource<'a> {
     pub from: &'a RepositoryReader,
     pub descriptor: &'a Descriptor,
     pub on_bytes: Arc<dyn Fn(u64) + Send + Sync>,
     /// Limits how many blobs of this size are in flight.
-    pub gate: Option<&'a Arc<Semaphore>>,
+    pub limit: Option<&'a Arc<Semaphore>>,
 }
 
 impl BlobSource<'_> {
     pub async fn open(&self) -> Result<BlobStream> {
         let on_bytes = self.on_bytes.clone();
-        let permit = OptionFuture::from(self.gate.map(|gate| gate.clone().acquire_owned())).await;
+        let permit = OptionFuture::from(self.limit.map(|limit| limit.clone().acquire_owned())).await;
         let report = move |chunk: &Bytes| {
             let _held_while_the_stream_lives = &permit;
             on_bytes(chunk.len() as u64);
@@ -144,11 +170,12 @@ impl RepositoryReader {
 
     /// Whether reading takes a network.
     pub(crate) fn is_remote(&self) -> bool {
-        self.store.label().is_none()
+        matches!(self.store.kind(), StoreKind::Registry)
     }
 
+    /// Whether xpkg made the manifests itself, so that nobody relies on their digests yet.
     pub(crate) fn is_provisional(&self) -> bool {
-        self.store.is_provisional()
+        matches!(self.store.kind(), StoreKind::Assembly(_))
     }
 
     /// Whether a blob is on this machine and is not gzip, whatever its media type claims.
@@ -163,32 +190,34 @@ impl RepositoryReader {
 
     /// An image as a user would write it, given its `:tag` or `@digest`.
     pub(crate) fn place_with(&self, suffix: &str) -> String {
-        match self.store.label() {
-            Some(label) if self.name.is_unnamed() || !label.starts_with("oci:") => label,
-            Some(label) => format!("{label}:{}{suffix}", self.name),
-            None => format!("{}{suffix}", self.name),
+        match self.store.kind() {
+            StoreKind::Registry => format!("{}{suffix}", self.name),
+            layout @ StoreKind::Layout(_) if !self.name.is_unnamed() => format!("{layout}:{}{suffix}", self.name),
+            other => other.to_string(),
         }
     }
 
     /// The error for a manifest or blob that is not there, or with `None` for the repository.
     fn not_found(&self, identifier: Option<Identifier>) -> Error {
         let suffix = identifier.as_ref().map(Identifier::as_suffix).unwrap_or_default();
-        let (what, mirror, remote) = match &self.upstream {
-            Some(upstream) => {
-                (format!("{upstream}{suffix}"), Some(self.store.label().unwrap_or_else(|| self.place())), true)
-            }
-            None if self.name.is_unnamed() => (format!("{}{suffix}", self.place()), None, false),
-            None => (self.place_with(&suffix), None, true),
-        };
-        Error::NotFound { what, identifier, mirror, remote }
+        if let Some(upstream) = &self.upstream {
+            let mirror = if self.is_remote() { self.place() } else { self.store.kind().to_string() };
+            return Error::NotFound {
+                what: format!("{upstream}{suffix}"),
+                identifier,
+                mirror: Some(mirror),
+                remote: true,
+            };
+        }
+        let is_named = !self.name.is_unnamed();
+        let what = if is_named { self.place_with(&suffix) } else { format!("{}{suffix}", self.place()) };
+        Error::NotFound { what, identifier, mirror: None, remote: is_named }
     }
 
-    pub(crate) fn malformed(&self, digest: Digest, reason: impl Into<String>) -> Error {
-        Error::Malformed {
-            what: self.place_with(&format!("@{digest}")),
-            reason: reason.into(),
-            remote: self.is_remote(),
-        }
+    /// The error for content that matches its digest but cannot be used. `defect` is an error or a message.
+    pub(crate) fn malformed(&self, digest: Digest, defect: impl Into<Defect>) -> Error {
+        let what = self.place_with(&format!("@{digest}"));
+        Error::Malformed { what, cause: Cause::new(defect), remote: self.is_remote() }
     }
 
     fn corrupt(&self, digest: Digest) -> Error {
@@ -196,11 +225,19 @@ impl RepositoryReader {
     }
 
     /// Every tag.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if there is no such repository. A list that may be incomplete is an error too.
     pub async fn tags(&self) -> Result<Vec<Tag>> {
         self.store.tags(&self.name).await?.ok_or_else(|| self.not_found(None))
     }
 
     /// What a tag or digest points at now, if anything.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be asked.
     pub async fn digest_of(&self, identifier: &Identifier) -> Result<Option<Digest>> {
         self.store.digest_of(&self.name, identifier).await
     }
@@ -216,20 +253,36 @@ impl RepositoryReader {
         .await
     }
 
-    /// A manifest that must be there.
+    /// The manifest or index that a tag or digest points at.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if there is none, and [`Error::Corrupt`] if it does not match its digest.
     pub async fn manifest(&self, identifier: &Identifier) -> Result<Manifest> {
         self.find_manifest(identifier).await?.ok_or_else(|| self.not_found(Some(identifier.clone())))
     }
 
+    /// A blob that is already on this machine, not yet checked against its digest.
+    pub(super) async fn local_blob(&self, blob: &Descriptor) -> Option<Content> {
+        self.store.wait_for_commit().await;
+        if !blocking::is_large(blob.size) {
+            return self.store.local_blob(blob);
+        }
+        // The cache reads an entry through before it hands it out.
+        let (store, blob) = (self.store.clone(), blob.clone());
+        blocking::if_large(blob.size, move || store.local_blob(&blob)).await
+    }
+
     /// Streams a blob, and holds back its last chunk unless the whole matches the digest.
     pub(super) async fn open_blob(&self, blob: &Descriptor) -> Result<BlobStream> {
-        let chunks = match self.store.local_blob(blob) {
+        let chunks = match self.local_blob(blob).await {
             Some(content) => content.stream()?,
             None => {
                 self.store.download(&self.name, blob).await?.ok_or_else(|| self.not_found(Some(blob.digest.into())))?
             }
         };
-        let (size, digest, corrupt) = (blob.size, blob.digest, self.corrupt(blob.digest));
+        let Descriptor { size, digest, .. } = *blob;
+        let corrupt = self.corrupt(digest);
         let checked = stream::try_unfold((Hashing::new(chunks), corrupt), move |(mut hashing, corrupt)| async move {
             let chunk = hashing.inner.try_next().await?;
             hashing.update(chunk.as_deref().unwrap_or_default());
@@ -243,10 +296,10 @@ impl RepositoryReader {
 
     /// Brings a blob to this machine and checks it. A large one goes to a file, not to memory.
     pub(crate) async fn fetch_blob(&self, blob: &Descriptor) -> Result<Content> {
-        if let Some(content) = self.store.local_blob(blob) {
+        if let Some(content) = self.local_blob(blob).await {
             let content =
                 if content.length() <= SMALL_BLOB { Content::Memory(content.bytes(SMALL_BLOB)?) } else { content };
-            return if content.matches(blob)? { Ok(content) } else { Err(self.corrupt(blob.digest)) };
+            return if content.matches(blob).await? { Ok(content) } else { Err(self.corrupt(blob.digest)) };
         }
         let content = retry(|| async {
             let mut chunks = self.open_blob(blob).await?;
@@ -278,7 +331,7 @@ impl RepositoryReader {
             .config()
             .ok_or_else(|| self.malformed(image.digest(), "it is an index where an image was expected"))?;
         serde_json::from_slice(&self.small_blob(config).await?)
-            .map_err(|error| self.malformed(image.digest(), format!("its config is invalid: {error}")))
+            .map_err(|cause| self.malformed(image.digest(), InvalidJson { part: "config", cause }))
     }
 
     /// One image of this repository.
@@ -292,21 +345,29 @@ const SMALL_BLOB: u64 = 128 << 10;
 /// One image in one store.
 #[derive(Clone)]
 pub struct Image {
-    /// Where it is.
+    /// The repository that holds it.
     pub repo: RepositoryReader,
     /// The tag that it goes by, even when it is picked by digest.
     pub tag: Option<Tag>,
-    /// What picks it.
+    /// The tag or digest that the store is asked for.
     pub identifier: Identifier,
 }
 
 impl Image {
     /// Its manifest or index.
+    ///
+    /// # Errors
+    ///
+    /// As [`RepositoryReader::manifest`].
     pub async fn manifest(&self) -> Result<Manifest> {
         self.repo.manifest(&self.identifier).await
     }
 
-    /// Its digest, asking the store unless the image is picked by digest.
+    /// Its digest, as the store has it now.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if the store does not have the image.
     pub async fn digest(&self) -> Result<Digest> {
         self.repo.digest_of(&self.identifier).await?.ok_or_else(|| self.repo.not_found(Some(self.identifier.clone())))
     }

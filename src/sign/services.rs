@@ -36,9 +36,7 @@ fn failed(url: &Url, reason: impl ToString) -> Error {
 fn http<'a>(client: &'a Client, url: &Url) -> Result<&'a reqwest::Client> {
     match () {
         () if client.is_offline() => Err(failed(url, "xpkg is offline")),
-        () if !client.network().is_safe(url) => {
-            Err(oci::Error::Setup(format!("`{}` has no TLS", url.origin().ascii_serialization())).into())
-        }
+        () if !client.network().is_safe(url) => Err(failed(url, "it has no TLS")),
         () => Ok(client.network().client(url)?),
     }
 }

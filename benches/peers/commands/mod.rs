@@ -104,8 +104,9 @@ impl Table {
 fn through_library(sandbox: &Sandbox, call: LibraryCall) -> Duration {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let started = Instant::now();
-    let client =
-        Client::new(Settings { cache: Some(Cache::new(sandbox.path("../home/.cache/xpkg"))), ..Settings::default() });
+    let mut settings = Settings::default();
+    settings.cache = Some(Cache::new(sandbox.path("../home/.cache/xpkg")));
+    let client = Client::new(settings);
     runtime.block_on(call(&client, sandbox)).unwrap();
     started.elapsed()
 }

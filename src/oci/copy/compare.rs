@@ -17,12 +17,13 @@ const MAX_ATTACHMENTS: usize = 10_000;
 struct Planner<'a> {
     job: &'a Job,
     options: Options,
-    surveyed: Mutex<HashMap<Digest, bool>>,
-    found: Mutex<Found>,
+    target_holds: Mutex<HashMap<Digest, bool>>,
+    attachments: Mutex<AttachmentPlans>,
 }
 
+/// What is attached to the image, as far as that has been discovered.
 #[derive(Default)]
-struct Found {
+struct AttachmentPlans {
     subjects: HashSet<Digest>,
     attached: Vec<Tagged>,
     referring: Vec<Referring>,
@@ -30,14 +31,14 @@ struct Found {
 }
 
 pub(super) async fn plan_job(job: Job, options: Options) -> Result<JobPlan> {
-    let planner = Planner { job: &job, options, surveyed: Mutex::default(), found: Mutex::default() };
+    let planner = Planner { job: &job, options, target_holds: Mutex::default(), attachments: Mutex::default() };
     let root = job.from.manifest().shared();
     let (image, ()) = tokio::try_join!(planner.plan_image(root.clone()), planner.plan_attachments(root))?;
-    let (surveyed, Found { mut attached, mut referring, count, .. }) =
-        (planner.surveyed.into_inner(), planner.found.into_inner());
+    let target_holds = planner.target_holds.into_inner();
+    let AttachmentPlans { mut attached, mut referring, count, .. } = planner.attachments.into_inner();
     attached.sort_by(|left, right| left.tag.cmp(&right.tag));
     referring.sort_by_key(|referring| referring.subject);
-    Ok(JobPlan { job, image, attached, referring, attachments: count, surveyed })
+    Ok(JobPlan { job, image, attached, referring, attachments: count, target_holds })
 }
 
 impl Planner<'_> {
@@ -57,10 +58,12 @@ impl Planner<'_> {
             self.tree(self.source(), root.clone().await?, self.options.check_blobs).await
         })?;
         let offered = tree.manifest.digest();
-        if let (Some(held), Some(tag)) = (
-            held.filter(|held| *held != offered && !self.options.force),
-            self.job.tag.as_ref().filter(|tag| tag.is_release()),
-        ) {
+        if let Some(held) = held
+            && let Some(tag) = &self.job.tag
+            && held != offered
+            && tag.is_release()
+            && !self.options.force
+        {
             return Err(Error::TagTaken { reference: self.job.to.place_with(&format!(":{tag}")), held, offered });
         }
         if held != Some(offered) && !self.options.check_blobs {
@@ -69,7 +72,8 @@ impl Planner<'_> {
         Ok(Tagged { tree, tag: self.job.tag.clone(), is_in_place: held == Some(offered) })
     }
 
-    /// Reads what is beneath `manifest` if that `is_wanted`, and surveys the target for it if asked to.
+    /// Reads what is beneath `manifest` if that `is_wanted`. With `check_blobs` it always does, and asks the
+    /// target about each part.
     async fn tree(&self, from: &RepositoryReader, manifest: Manifest, is_wanted: bool) -> Result<Tree> {
         if !is_wanted && !self.options.check_blobs {
             return Ok(Tree::leaf(from, manifest));
@@ -93,7 +97,7 @@ impl Planner<'_> {
                 } else {
                     target.has_blob(name, &part).await?
                 };
-                self.surveyed.lock().insert(part.digest, is_held);
+                self.target_holds.lock().insert(part.digest, is_held);
                 Ok::<_, Error>(())
             });
             try_join_all(asking).await?;
@@ -105,7 +109,7 @@ impl Planner<'_> {
         if self.options.skip_attachments {
             return Ok(());
         }
-        // Asking about the root early also tells whether the others are worth asking about.
+        // The answer for the root shows whether the source has a referrers API, before its platforms are asked about.
         let indexed = async {
             let subject = match self.job.from.identifier.digest() {
                 Some(digest) => digest,
@@ -127,11 +131,11 @@ impl Planner<'_> {
     ) -> BoxFuture<'a, Result<()>> {
         async move {
             {
-                let mut found = self.found.lock();
-                if !found.subjects.insert(subject) {
+                let mut attachments = self.attachments.lock();
+                if !attachments.subjects.insert(subject) {
                     return Ok(());
                 }
-                if found.subjects.len() > MAX_ATTACHMENTS {
+                if attachments.subjects.len() > MAX_ATTACHMENTS {
                     return Err(self
                         .source()
                         .malformed(subject, format!("it has more than the limit of {MAX_ATTACHMENTS} attachments")));
@@ -145,26 +149,28 @@ impl Planner<'_> {
     }
 
     async fn plan_tagged(&self, source: &Attachments<'_>, subject: Digest, suffix: &str) -> Result<()> {
-        let (tag, target) = (Tag::attached_to(subject, suffix), Attachments::of(&self.job.to));
-        let (offered, held) = match source.knows_of(&tag) {
-            true => tokio::try_join!(source.tagged(subject, suffix), target.tagged(subject, suffix))?,
-            false => match source.tagged(subject, suffix).await? {
+        let tag = Tag::attached_to(subject, suffix);
+        let target = Attachments::of(&self.job.to);
+        let (offered, held) = if source.knows_of(&tag) {
+            tokio::try_join!(source.tagged(subject, suffix), target.tagged(subject, suffix))?
+        } else {
+            match source.tagged(subject, suffix).await? {
                 Some(offered) => (Some(offered), target.tagged(subject, suffix).await?),
                 None => (None, None),
-            },
+            }
         };
         let Some(offered) = offered else { return Ok(()) };
         let is_in_place = |manifest: &Manifest| held.as_ref().is_some_and(|held| held.digest() == manifest.digest());
-        let (from, manifest) = match held.as_ref().filter(|_| suffix != SBOM) {
-            Some(held) => self.merge_layers(&offered, held),
-            None => (self.source().clone(), offered.clone()),
+        let (from, manifest) = match &held {
+            Some(held) if suffix != SBOM => self.merge_layers(&offered, held),
+            _ => (self.source().clone(), offered.clone()),
         };
         let is_in_place = is_in_place(&manifest);
         let tree = self.tree(&from, manifest, !is_in_place).await?;
         {
-            let mut found = self.found.lock();
-            found.count += offered.layers().len().max(1);
-            found.attached.push(Tagged { tree, tag: Some(tag), is_in_place });
+            let mut attachments = self.attachments.lock();
+            attachments.count += offered.layers().len().max(1);
+            attachments.attached.push(Tagged { tree, tag: Some(tag), is_in_place });
         }
         // cosign can sign an attached SBOM.
         if suffix == SBOM { self.plan_subject(source, offered.digest(), None).await } else { Ok(()) }
@@ -238,9 +244,9 @@ impl Planner<'_> {
             let unchanged = offered.fallback.index().filter(|index| digests(index.children()) == digests(&entries));
             Ok(unchanged.cloned().unwrap_or_else(|| Manifest::index(&entries)))
         });
-        let mut found = self.found.lock();
-        found.count += offered.descriptors.len();
-        found.referring.push(Referring { subject, trees, fallback, held });
+        let mut attachments = self.attachments.lock();
+        attachments.count += offered.descriptors.len();
+        attachments.referring.push(Referring { subject, trees, fallback, held });
         Ok(())
     }
 }

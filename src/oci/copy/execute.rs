@@ -22,7 +22,7 @@ const LARGE_TRANSFERS_AT_ONCE: usize = 12;
 const LARGE: u64 = 256 << 10;
 
 /// A blob or a manifest in one repository of one store.
-type Spot = (usize, Repository, Digest);
+type Placement = (usize, Repository, Digest);
 
 /// Once a manifest has been put, whether the store lists it as a referrer by itself.
 type Written = tokio::sync::Mutex<Option<bool>>;
@@ -30,14 +30,18 @@ type Written = tokio::sync::Mutex<Option<bool>>;
 struct Execution<'a> {
     plan: &'a Plan,
     progress: Arc<dyn Progress>,
-    placed: Mutex<HashMap<Spot, Arc<OnceCell<()>>>>,
-    written: Mutex<HashMap<Spot, Arc<Written>>>,
+    placed: Mutex<HashMap<Placement, Arc<OnceCell<()>>>>,
+    written: Mutex<HashMap<Placement, Arc<Written>>>,
     sent: Vec<AtomicU64>,
     large_transfers: Arc<Semaphore>,
 }
 
 impl Plan {
     /// Sends what is missing, and says what that was for each image, in order.
+    ///
+    /// # Errors
+    ///
+    /// If a store fails or gives damaged content. No tag then points at part of an image.
     pub async fn execute(&self, progress: Arc<dyn Progress>) -> Result<Vec<Outcome>> {
         progress.planned(self.preview().iter().fold(0, |sum, outcome| sum.saturating_add(outcome.bytes)));
         let sent = self.jobs.iter().map(|_| AtomicU64::new(0)).collect();
@@ -114,17 +118,21 @@ impl Execution<'_> {
     async fn put_referrers_of_one(&self, index: usize, referring: &Referring) -> Result<()> {
         let (sink, held) = (&self.job(index).job.to, &referring.held);
         let listed = try_join_all(referring.trees.iter().map(|tree| self.put_manifest(index, tree, None)));
-        // Only now that the subject is there can it shadow its fallback tag. Asking meanwhile costs no round trip.
+        // GitLab answers for the tag `sha256-<hex>` with the image of that digest, once it has that image.
+        // So whether the fallback tag is usable can be known only after the subject has been pushed.
+        // Asking while the referrers are being written costs no further round trip.
         let fallback = async {
-            if referring.fallback.is_some() && !held.has_api && held.fallback.is_untried() {
+            if referring.fallback.is_some() && !held.has_api && held.fallback.may_become_shadowed() {
                 Attachments::of(sink).fallback(referring.subject).await
             } else {
                 Ok(held.fallback.clone())
             }
         };
         let (listed, fallback) = tokio::try_join!(listed, fallback)?;
-        let Some(planned) = referring.fallback.clone().filter(|_| listed.contains(&false)).transpose()? else {
-            return Ok(());
+        let are_all_listed = !listed.contains(&false);
+        let planned = match &referring.fallback {
+            Some(planned) if !are_all_listed => planned.clone()?,
+            _ => return Ok(()),
         };
         let entries = fallback.entries_with(planned.children())?;
         let is_as_planned = entries.len() == planned.children().len();
@@ -134,22 +142,23 @@ impl Execution<'_> {
     async fn put_name(&self, index: usize, tagged: &Tagged) -> Result<()> {
         let name = tagged.tag.clone().map_or(tagged.tree.manifest.digest().into(), Identifier::Tag);
         // A registry with immutable tags refuses even the same content twice.
-        self.put_manifest(index, &tagged.tree, Some(&name).filter(|_| !tagged.is_in_place)).await.map(drop)
+        let name = if tagged.is_in_place { None } else { Some(&name) };
+        self.put_manifest(index, &tagged.tree, name).await.map(drop)
     }
 
     async fn put_manifest(&self, index: usize, tree: &Tree, name: Option<&Identifier>) -> Result<bool> {
         let sink = &self.job(index).job.to;
-        // distribution stumbles over one manifest that is put twice at once, as under two tags.
-        let turn = self
+        // The distribution registry can fail when one manifest is put twice at once, as under two tags.
+        let written = self
             .written
             .lock()
             .entry((sink.store_id(), sink.name().clone(), tree.manifest.digest()))
             .or_default()
             .clone();
-        let mut earlier = turn.lock().await;
-        match earlier.filter(|_| name.is_none()) {
-            Some(is_listed) => Ok(is_listed),
-            None => Ok(*earlier.insert(sink.target.put_manifest(sink.name(), &tree.manifest, name).await?)),
+        let mut earlier = written.lock().await;
+        match *earlier {
+            Some(is_listed) if name.is_none() => Ok(is_listed),
+            _ => Ok(*earlier.insert(sink.target.put_manifest(sink.name(), &tree.manifest, name).await?)),
         }
     }
 
@@ -158,7 +167,7 @@ impl Execution<'_> {
         let blobs = try_join_all(tree.manifest.blobs().map(move |blob| self.place_blob(index, &tree.from, blob)));
         let children = try_join_all(tree.children.iter().map(move |child| async move {
             self.put_parts(index, child).await?;
-            if self.job(index).surveyed.get(&child.manifest.digest()) != Some(&true) {
+            if self.job(index).target_holds.get(&child.manifest.digest()) != Some(&true) {
                 self.put_manifest(index, child, None).await?;
             }
             Ok(())
@@ -173,11 +182,14 @@ impl Execution<'_> {
         blob: &'a Descriptor,
     ) -> BoxFuture<'a, Result<()>> {
         async move {
-            let (plan, store) = (self.job(index), self.job(index).job.to.store_id());
-            let (sink, is_held) = (&plan.job.to, plan.surveyed.get(&blob.digest).copied());
-            let Some(owner) = self.plan.owners.get(&(store, blob.digest)).filter(|_| is_held != Some(true)) else {
+            let plan = self.job(index);
+            let sink = &plan.job.to;
+            let store = sink.store_id();
+            let is_held = plan.target_holds.get(&blob.digest).copied();
+            if is_held == Some(true) {
                 return Ok(());
-            };
+            }
+            let Some(owner) = self.plan.owners.get(&(store, blob.digest)) else { return Ok(()) };
             let home = self.job(owner.job).job.to.name();
             let once = self.placed.lock().entry((store, sink.name().clone(), blob.digest)).or_default().clone();
             let place = || async {
@@ -208,16 +220,18 @@ impl Execution<'_> {
         sibling: Option<&Repository>,
     ) -> Result<()> {
         let sink = &self.job(index).job.to;
-        // Only new ground counts, so that a second attempt does not overrun the total.
+        // A later attempt reports only the bytes beyond those of the earlier ones, so that the bar does not overrun.
         let furthest = Arc::new(AtomicU64::new(0));
         let attempt = || async {
-            let (progress, furthest, position) = (self.progress.clone(), furthest.clone(), AtomicU64::new(0));
+            let progress = self.progress.clone();
+            let furthest = furthest.clone();
+            let position = AtomicU64::new(0);
             let on_bytes = Arc::new(move |bytes| {
                 let position = position.fetch_add(bytes, Ordering::Relaxed) + bytes;
                 progress.advanced(position.saturating_sub(furthest.fetch_max(position, Ordering::Relaxed)));
             });
-            let gate = Some(&self.large_transfers).filter(|_| descriptor.size > LARGE);
-            sink.target.put_blob(sink.name(), &BlobSource { from, descriptor, on_bytes, gate }, sibling).await
+            let limit = if descriptor.size > LARGE { Some(&self.large_transfers) } else { None };
+            sink.target.put_blob(sink.name(), &BlobSource { from, descriptor, on_bytes, limit }, sibling).await
         };
         if retry(attempt).await? {
             self.sent[index].fetch_add(descriptor.size, Ordering::Relaxed);

@@ -23,16 +23,17 @@ pub(crate) const JOBS_AT_ONCE: usize = 32;
 /// One image to copy.
 #[derive(Clone)]
 pub struct Job {
-    /// The image.
+    /// The image to copy.
     pub from: Image,
-    /// Where it goes.
+    /// The repository to copy it into.
     pub to: Sink,
     /// The tag that it gets there.
     pub tag: Option<Tag>,
 }
 
-/// How to copy.
-#[derive(Clone, Copy, Default)]
+/// How to copy. Start from [`Options::default`], and set the fields that you need.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// Overwrite a release tag that holds other content.
     pub force: bool,
@@ -44,11 +45,15 @@ pub struct Options {
 
 /// What happened to one image, or what would.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Outcome {
     /// The image, as a user would write it.
     pub source: String,
     /// Where it went, with its tag and digest.
     pub target: String,
+    /// Where it went, with its tag alone, for a line of progress.
+    #[serde(skip)]
+    pub target_without_digest: String,
     /// Its digest, which is the same in both places.
     pub digest: Digest,
     /// How many signatures, attestations and other attachments go with it.
@@ -59,7 +64,7 @@ pub struct Outcome {
     pub bytes: u64,
 }
 
-/// Hears how a copy is going.
+/// Receives the progress of a copy. Every method does nothing by default.
 pub trait Progress: Send + Sync {
     /// At most this many bytes will be sent.
     fn planned(&self, _bytes: u64) {}
@@ -71,10 +76,14 @@ pub trait Progress: Send + Sync {
     fn finished(&self, _outcome: &Outcome) {}
 }
 
-/// Hears nothing.
+/// Ignores all progress.
 impl Progress for () {}
 
 /// Copies one image.
+///
+/// # Errors
+///
+/// As [`Plan::new`] and [`Plan::execute`].
 pub async fn copy(job: Job, options: Options, progress: Arc<dyn Progress>) -> Result<Outcome> {
     // With one image, asking for its blobs beside its tag saves a round trip.
     let plan = Plan::new(vec![job], Options { check_blobs: true, ..options }).await?;

@@ -34,8 +34,8 @@ pub(super) struct JobPlan {
     pub attached: Vec<Tagged>,
     pub referring: Vec<Referring>,
     pub attachments: usize,
-    /// What a survey learnt of whether the target holds each manifest and blob.
-    pub surveyed: HashMap<Digest, bool>,
+    /// Whether the target holds each manifest and blob that it was asked about.
+    pub target_holds: HashMap<Digest, bool>,
 }
 
 impl JobPlan {
@@ -46,7 +46,7 @@ impl JobPlan {
             .into_iter()
             .map(|node| node.manifest.digest())
             .chain(tree.blobs().map(|(_, blob)| blob.digest));
-        parts.any(|digest| self.surveyed.get(&digest) == Some(&false))
+        parts.any(|digest| self.target_holds.get(&digest) == Some(&false))
     }
 
     pub fn needs(&self, tagged: &Tagged) -> bool {
@@ -68,7 +68,10 @@ impl JobPlan {
             .iter()
             .filter(|referring| self.needs_referrers(referring))
             .flat_map(|referring| &referring.trees);
-        tagged.chain(referring).flat_map(Tree::blobs).filter(|(_, blob)| self.surveyed.get(&blob.digest) != Some(&true))
+        tagged
+            .chain(referring)
+            .flat_map(Tree::blobs)
+            .filter(|(_, blob)| self.target_holds.get(&blob.digest) != Some(&true))
     }
 
     pub fn outcome(&self, bytes: u64) -> Outcome {
@@ -81,7 +84,7 @@ impl JobPlan {
             let parts = nodes.chain(self.image.tree.blobs().map(|(_, blob)| ("blob", blob.digest)));
             missing.extend(
                 parts
-                    .filter(|(_, digest)| self.surveyed.get(digest) == Some(&false))
+                    .filter(|(_, digest)| self.target_holds.get(digest) == Some(&false))
                     .map(|(kind, digest)| format!("{kind} {digest}")),
             );
         }
@@ -99,6 +102,7 @@ impl JobPlan {
         Outcome {
             source: self.job.from.place(),
             target: self.job.to.place_with(&format!("{tag}@{digest}")),
+            target_without_digest: self.job.to.place_with(&tag),
             digest,
             attachments: self.attachments,
             missing,
@@ -121,13 +125,18 @@ pub(super) struct Owner {
 }
 
 impl Plan {
-    /// Compares each image with its target. Fails if a release tag would be overwritten.
+    /// Compares each image with its target. Nothing is written.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TagTaken`] if a release tag would be overwritten, [`Error::SharedTarget`] if two images
+    /// would get one tag, or the failure of a store.
     pub async fn new(jobs: Vec<Job>, options: Options) -> Result<Self> {
         let planning: Vec<_> = jobs.into_iter().map(|job| plan_job(job, options).boxed()).collect();
         let mut jobs: Vec<_> = stream::iter(planning).buffered(JOBS_AT_ONCE).try_collect().await?;
         refuse_shared_tags(&jobs)?;
         if jobs.iter().any(|plan| plan.needs(&plan.image)) {
-            // Images that are in place can lend their layers to the rest.
+            // Reading the images that are in place shows which layers the rest can mount from them.
             let unread = jobs.iter_mut().map(|plan| &mut plan.image.tree).filter(|tree| tree.children.is_empty());
             let reading: Vec<_> = unread
                 .map(|tree| {
@@ -145,7 +154,7 @@ impl Plan {
                 .image
                 .tree
                 .blobs()
-                .filter(|(_, blob)| plan.surveyed.get(&blob.digest).copied().unwrap_or(plan.image.is_in_place));
+                .filter(|(_, blob)| plan.target_holds.get(&blob.digest).copied().unwrap_or(plan.image.is_in_place));
             owners.extend(held.map(|(_, blob)| ((plan.job.to.store_id(), blob.digest), Owner { job, has_it: true })));
         }
         // Always the first in order, so that a rerun looks for a blob where the last run put it.
@@ -181,16 +190,13 @@ impl Plan {
 fn refuse_shared_tags(jobs: &[JobPlan]) -> Result<()> {
     let mut claimed = HashMap::new();
     for plan in jobs {
-        let (Some(tag), offered) = (&plan.job.tag, plan.image.tree.manifest.digest()) else { continue };
-        if let Some((_, other)) =
-            claimed.insert((plan.job.to.place(), tag), (offered, &plan.job.from)).filter(|(held, _)| *held != offered)
+        let Some(tag) = &plan.job.tag else { continue };
+        let offered = plan.image.tree.manifest.digest();
+        if let Some((earlier, other)) = claimed.insert((plan.job.to.place(), tag), (offered, &plan.job.from))
+            && earlier != offered
         {
-            return Err(Error::Setup(format!(
-                "`{}` and `{}` would both go to `{}:{tag}`",
-                other.place(),
-                plan.job.from.place(),
-                plan.job.to.place()
-            )));
+            let target = format!("{}:{tag}", plan.job.to.place());
+            return Err(Error::SharedTarget { first: other.place(), second: plan.job.from.place(), target });
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::files::{AtPath, AtomicFile, Readers};
-use crate::oci::unpack::Fence;
+use crate::oci::unpack::HeaderLimit;
 use crate::oci::{Content, Digest, Error, Hashing, Result, UnpackBudget};
 
 /// The files of a tar, by name.
@@ -20,22 +20,21 @@ impl Archive {
         }
         let file = File::open(whole.path()).at("read", path)?;
         // The tar crate quotes the bytes that it stumbled on, which help nobody.
-        let reason = "it is not a tar archive, or it is cut short".into();
-        Self::scan(file, &whole).map_err(|_| Error::Malformed {
-            what: path.display().to_string(),
-            reason,
-            remote: false,
-        })
+        Self::scan(file, &whole)
+            .map_err(|_| Error::malformed_locally(path.display(), "it is not a tar archive, or it is cut short"))
     }
 
     fn scan(file: File, whole: &Content) -> io::Result<Self> {
         let (mut files, mut links) = (HashMap::new(), Vec::new());
-        let fence = Fence::default();
-        for entry in tar::Archive::new(fence.around(file)).entries_with_seek()? {
+        let limit = HeaderLimit::default();
+        for entry in tar::Archive::new(limit.apply_to(file)).entries_with_seek()? {
             let entry = entry?;
-            fence.move_past(&entry)?;
-            let (name, kind) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.header().entry_type());
-            if let Some(target) = entry.link_name_bytes().filter(|_| kind.is_symlink() || kind.is_hard_link()) {
+            limit.start_after(&entry)?;
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let kind = entry.header().entry_type();
+            if let Some(target) = entry.link_name_bytes()
+                && (kind.is_symlink() || kind.is_hard_link())
+            {
                 // `docker save` stores a repeated layer as a link to the first.
                 let base = if kind.is_symlink() { format!("{name}/../") } else { String::new() };
                 links.push((normalise(&name), normalise(&format!("{base}{}", String::from_utf8_lossy(&target)))));
@@ -93,34 +92,38 @@ pub(crate) fn padding(size: u64, is_last: bool) -> &'static [u8] {
 
 pub(super) struct Writer {
     path: PathBuf,
-    draft: AtomicFile,
+    file: AtomicFile,
     output: BufWriter<File>,
 }
 
 impl Writer {
     /// Writes in `scratch` if there is one, where the next run clears up after a killed one.
     pub fn new(path: &Path, scratch: Option<&Path>) -> Result<Self> {
-        let mut draft = match scratch.filter(|_| !path.is_symlink()) {
-            Some(directory) => AtomicFile::in_directory(directory, path, Readers::Anyone)?,
-            None => AtomicFile::new(path, Readers::Anyone)?,
+        let mut file = match scratch {
+            Some(directory) if !path.is_symlink() => AtomicFile::in_directory(directory, path, Readers::Anyone)?,
+            _ => AtomicFile::new(path, Readers::Anyone)?,
         };
-        let output = BufWriter::with_capacity(64 << 10, draft.file().try_clone().at("write", path)?);
-        Ok(Self { path: path.into(), draft, output })
+        let output = BufWriter::with_capacity(64 << 10, file.file().try_clone().at("write", path)?);
+        Ok(Self { path: path.into(), file, output })
     }
 
     /// Adds a file, and fails if it does not match `expected`.
     pub fn add(&mut self, name: &str, content: &Content, expected: Option<Digest>) -> Result<()> {
         let mut write = |bytes: &[u8]| self.output.write_all(bytes).at("write", &self.path);
         write(file_header(name, content.length(), 0o644).at("write", Path::new(name))?.as_bytes())?;
-        let mut hashing = expected.map(Hashing::new);
+        let mut hashing = expected.map(|_| Hashing::new(()));
         content.for_each_chunk(|chunk| {
-            hashing.iter_mut().for_each(|hashing| hashing.update(chunk));
+            if let Some(hashing) = &mut hashing {
+                hashing.update(chunk);
+            }
             write(chunk)
         })?;
-        if let Some(hashing) = hashing.filter(|hashing| hashing.digest() != hashing.inner) {
+        if let Some(digest) = expected
+            && hashing.is_some_and(|hashing| hashing.digest() != digest)
+        {
             return Err(Error::Corrupt {
                 place: content.path().display().to_string(),
-                digest: hashing.inner,
+                digest,
                 remote: false,
                 attempts: 1,
             });
@@ -131,6 +134,6 @@ impl Writer {
     pub fn finish(mut self) -> Result<()> {
         self.output.write_all(padding(0, true)).and_then(|()| self.output.flush()).at("write", &self.path)?;
         drop(self.output);
-        Ok(self.draft.commit()?)
+        Ok(self.file.commit()?)
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
 use super::blob_name;
+use crate::oci::error::InvalidJson;
 use crate::oci::manifest::null_as_default;
 use crate::oci::{Assembly, Content, Descriptor, Digest, Error, Image, Manifest, Result, media};
 
@@ -23,12 +24,12 @@ struct Listed {
 
 /// The format has no registry manifest, so this makes the one that Docker's tools would.
 pub(super) fn read(path: &Path, archive: &Archive) -> Result<Image> {
-    let malformed = |reason: String| Error::Malformed { what: path.display().to_string(), reason, remote: false };
+    let malformed = |reason: String| Error::malformed_locally(path.display(), reason);
     let listing = archive
         .get(LISTING)
         .ok_or_else(|| malformed("it has neither `index.json` nor `manifest.json`, so it is not an image".into()))?;
     let images: Vec<Listed> = serde_json::from_slice(&listing.bytes(Manifest::MAX_SIZE)?)
-        .map_err(|error| malformed(format!("its `manifest.json` is invalid: {error}")))?;
+        .map_err(|cause| Error::malformed_locally(path.display(), InvalidJson { part: "`manifest.json`", cause }))?;
     let [image] = &images[..] else {
         return Err(malformed(format!("it holds {} images where one was expected", images.len())));
     };
@@ -50,15 +51,17 @@ pub(super) fn read(path: &Path, archive: &Archive) -> Result<Image> {
             return Err(malformed(format!("`{name}` is damaged")));
         }
         assembly.add(digest, content.clone());
-        let media_type = match () {
-            () if *name == image.config => media::DOCKER_CONFIG,
-            () if content.is_gzip()? => media::DOCKER_LAYER,
-            () => media::DOCKER_TAR_LAYER,
+        let media_type = if *name == image.config {
+            media::DOCKER_CONFIG
+        } else if content.is_gzip()? {
+            media::DOCKER_LAYER
+        } else {
+            media::DOCKER_TAR_LAYER
         };
         Ok(Descriptor::new(media_type, digest, content.length()))
     };
-    let (config, layers) =
-        (describe(&image.config)?, image.layers.iter().map(&mut describe).collect::<Result<Vec<_>>>()?);
+    let config = describe(&image.config)?;
+    let layers = image.layers.iter().map(&mut describe).collect::<Result<Vec<_>>>()?;
     let manifest = Manifest::image(media::DOCKER_IMAGE, &config, &layers);
     if manifest.bytes().len() as u64 > Manifest::MAX_SIZE {
         return Err(malformed("its layers make a manifest larger than the limit of 4 MiB".into()));

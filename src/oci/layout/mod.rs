@@ -12,11 +12,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio::sync::{RwLock, RwLockReadGuard};
 
 use self::archive::Archive;
 pub(crate) use self::archive::{file_header, padding};
 use self::index::{Index, Name};
-use super::store::Store;
+use super::error::Defect;
+use super::store::{Store, StoreKind};
 use super::{
     Content, Descriptor, Digest, Error, Identifier, Image, Manifest, Reference, Repository, RepositoryReader, Result,
     Tag,
@@ -34,10 +36,19 @@ enum Form {
     File,
 }
 
+/// Clones share their state, so that one can go to a thread that may block.
+#[derive(Clone)]
 pub(super) struct Layout {
     path: PathBuf,
     form: Form,
-    state: Mutex<State>,
+    /// Never held while waiting for a file lock or reading a blob, since the executor's threads take it.
+    state: Arc<Mutex<State>>,
+    /// A commit replaces the state from another thread. It holds this alone, and all else shares it.
+    commit_lock: Arc<RwLock<()>>,
+    /// Held while the directory for blobs is being made.
+    preparing: Arc<tokio::sync::Mutex<()>>,
+    /// The error of each commit that left a name out because another process had changed it.
+    conflicts: Arc<Mutex<Vec<Error>>>,
 }
 
 #[derive(Default)]
@@ -48,11 +59,13 @@ struct State {
     held: HashMap<Digest, Content>,
     /// Blobs known to match their digests.
     checked: HashSet<Digest>,
+    /// One lock for each large blob, so that the images which share it do not each hash it.
+    checking: HashMap<Digest, Arc<tokio::sync::Mutex<()>>>,
     /// Names given since the last commit, each with what it pointed at before.
     named: Vec<(Name, Descriptor, Option<Digest>)>,
     is_changed: bool,
     is_prepared: bool,
-    /// Held while a tar's waiting blobs are ours.
+    /// Keeps other processes out of a tar's staging directory.
     staging_lock: Option<File>,
     /// The entries with no name, by their subject, once they have been read.
     referrers: Option<HashMap<Digest, Vec<Descriptor>>>,
@@ -63,18 +76,28 @@ fn blob_name(digest: Digest) -> String {
 }
 
 impl Layout {
+    fn empty(path: &Path, form: Form) -> Self {
+        Self {
+            path: path.into(),
+            form,
+            state: Arc::default(),
+            commit_lock: Arc::default(),
+            preparing: Arc::default(),
+            conflicts: Arc::default(),
+        }
+    }
+
     /// Opens a layout, or stands for an empty one that the first write will create.
     pub fn open(path: &Path) -> Result<Self> {
         let is_tar = path.extension().is_some_and(|extension| extension == "tar");
-        let layout =
-            Self { path: path.into(), form: if is_tar { Form::Tar } else { Form::Directory }, state: Mutex::default() };
+        let layout = Self::empty(path, if is_tar { Form::Tar } else { Form::Directory });
         *layout.state.lock() = layout.load()?;
         Ok(layout)
     }
 
     /// Stands for an image file that is yet to be written.
     pub fn new_file(path: &Path) -> Self {
-        Self { path: path.into(), form: Form::File, state: Mutex::default() }
+        Self::empty(path, Form::File)
     }
 
     /// Opens the one image of a file, whether that is a layout or only what `docker save` writes.
@@ -93,8 +116,21 @@ impl Layout {
         if exists { Ok(self) } else { Err(self.malformed("there is no OCI layout there")) }
     }
 
-    fn malformed(&self, reason: impl Into<String>) -> Error {
-        Error::Malformed { what: self.label().unwrap_or_default(), reason: reason.into(), remote: false }
+    fn malformed(&self, defect: impl Into<Defect>) -> Error {
+        Error::malformed_locally(self.kind(), defect)
+    }
+
+    /// Waits for a commit that is under way, and keeps another from starting.
+    async fn between_commits(&self) -> RwLockReadGuard<'_, ()> {
+        // Awaiting even a free lock makes Tokio yield now and then, which is slow for thousands of small reads.
+        match self.commit_lock.try_read() {
+            Ok(guard) => guard,
+            Err(_) => self.commit_lock.read().await,
+        }
+    }
+
+    fn look_up(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Digest>> {
+        self.state.lock().index.digest_of(repository, identifier).map_err(|defect| self.malformed(defect))
     }
 
     fn load(&self) -> Result<State> {
@@ -102,7 +138,7 @@ impl Layout {
             Form::Directory => match files::if_present(files::read(&self.path.join(INDEX), MAX_INDEX_SIZE))? {
                 Some(json) => Ok(State {
                     exists: true,
-                    index: Index::parse(json.into()).map_err(|reason| self.malformed(reason))?,
+                    index: Index::parse(json.into()).map_err(|defect| self.malformed(defect))?,
                     ..State::default()
                 }),
                 None => Ok(State::default()),
@@ -122,7 +158,7 @@ impl Layout {
         });
         Ok(State {
             exists: true,
-            index: Index::parse(json).map_err(|reason| self.malformed(reason))?,
+            index: Index::parse(json).map_err(|defect| self.malformed(defect))?,
             held: held.collect(),
             ..State::default()
         })
@@ -130,7 +166,7 @@ impl Layout {
 
     /// The named images, less the things attached to them.
     pub fn images(self: Arc<Self>) -> Result<Vec<Image>> {
-        let entries = self.state.lock().index.entries().map_err(|reason| self.malformed(reason))?;
+        let entries = self.state.lock().index.entries().map_err(|defect| self.malformed(defect))?;
         let mut images = Vec::new();
         for (name, descriptor) in
             entries.into_iter().filter(|(name, _)| name.identifier.tag().is_none_or(|tag| !tag.is_attachment()))
@@ -162,7 +198,7 @@ impl Layout {
             return match self.form {
                 Form::File => Err(self.malformed(format!("it holds {} images where one was expected", images.len()))),
                 _ => Err(Error::Ambiguous {
-                    layout: self.label().unwrap_or_default(),
+                    layout: self.kind().to_string(),
                     names: names.map(Option::unwrap_or_default).collect(),
                 }),
             };
@@ -170,7 +206,7 @@ impl Layout {
         images.pop().ok_or_else(|| self.malformed("it holds no image"))
     }
 
-    /// Where blobs are written: the layout itself, or the waiting room of a tar.
+    /// Where blobs are written: the layout itself, or the staging directory of a tar.
     fn directory(&self) -> PathBuf {
         match self.form {
             Form::Directory => self.path.clone(),
@@ -189,41 +225,50 @@ impl Layout {
         if Digest::of(&bytes) != digest {
             return Err(self.corrupt(digest));
         }
-        Manifest::parse(bytes).map(Some).map_err(|reason| self.malformed(format!("{digest}: {reason}")))
+        let malformed = |defect| Error::malformed_locally(format_args!("{}@{digest}", self.kind()), defect);
+        Manifest::parse(bytes).map(Some).map_err(malformed)
     }
 
     fn corrupt(&self, digest: Digest) -> Error {
-        Error::Corrupt { place: self.label().unwrap_or_default(), digest, remote: false, attempts: 1 }
+        Error::Corrupt { place: self.kind().to_string(), digest, remote: false, attempts: 1 }
     }
 }
 
 #[async_trait]
 impl Store for Layout {
-    fn label(&self) -> Option<String> {
-        Some(format!("{}{}", if self.form == Form::File { "" } else { "oci:" }, self.path.display()))
+    fn kind(&self) -> StoreKind<'_> {
+        match self.form {
+            Form::Directory | Form::Tar => StoreKind::Layout(&self.path),
+            Form::File => StoreKind::File(&self.path),
+        }
     }
 
     async fn manifest(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Manifest>> {
+        let _guard = self.between_commits().await;
         match identifier.digest() {
             Some(digest) => self.read_manifest(digest),
-            None => self.digest_of(repository, identifier).await?.map_or(Ok(None), |digest| self.read_manifest(digest)),
+            None => self.look_up(repository, identifier)?.map_or(Ok(None), |digest| self.read_manifest(digest)),
         }
     }
 
     async fn digest_of(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Digest>> {
-        self.state.lock().index.digest_of(repository, identifier).map_err(|reason| self.malformed(reason))
+        let _guard = self.between_commits().await;
+        self.look_up(repository, identifier)
     }
 
     async fn tags(&self, repository: &Repository) -> Result<Option<Vec<Tag>>> {
+        let _guard = self.between_commits().await;
         Ok(self.state.lock().index.tags(repository))
     }
 
     /// Other tools record a referrer only as an entry with no name.
     async fn indexed_referrers(&self, _: &Repository, subject: Digest) -> Result<Option<Vec<Descriptor>>> {
+        let _guard = self.between_commits().await;
         if let Some(referrers) = &self.state.lock().referrers {
             return Ok(Some(referrers.get(&subject).cloned().unwrap_or_default()));
         }
-        let (nameless, mut referrers) = (self.state.lock().index.nameless(), HashMap::<_, Vec<_>>::new());
+        let nameless = self.state.lock().index.nameless();
+        let mut referrers = HashMap::<_, Vec<_>>::new();
         for digest in nameless {
             if let Some(manifest) = self.read_manifest(digest)?
                 && let Some(subject) = manifest.subject()
@@ -236,5 +281,9 @@ impl Store for Layout {
 
     fn local_blob(&self, blob: &Descriptor) -> Option<Content> {
         self.content(blob.digest)
+    }
+
+    async fn wait_for_commit(&self) {
+        drop(self.between_commits().await);
     }
 }

@@ -2,39 +2,64 @@
 //!
 //! Blobs land as they arrive, each by rename, and the index changes last. A killed run therefore
 //! leaves the old layout readable, and the next run finds the blobs that it already fetched. For a
-//! tar, those blobs wait in a directory beside it.
+//! tar, those blobs wait in a staging directory beside it.
+//!
+//! File locks, the packing of a tar and large local blobs go to a thread that may block. Small blobs
+//! and the chunks of a download are written in place, which is quicker than handing them over.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::io;
+use std::io::Write;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
+use futures::executor::block_on_stream;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::oneshot;
 
 use super::index::{self, Index, Name};
 use super::{Form, INDEX, Layout, State, archive, blob_name, docker_save};
 use crate::files::{self, AtPath, AtomicFile, Readers};
-use crate::oci::store::{BlobSource, WritableStore};
-use crate::oci::{Content, Descriptor, Digest, Error, Identifier, Manifest, Repository, Result};
+use crate::oci::store::{BlobSource, BlobStream, WritableStore};
+use crate::oci::{Content, Descriptor, Digest, Error, Identifier, Manifest, Repository, Result, blocking};
 
 const MARKER: (&str, &[u8]) = ("oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#);
 
 impl Layout {
-    /// Makes the directory for blobs, once.
-    fn prepare(&self) -> Result<()> {
-        let (mut state, directory) = (self.state.lock(), self.directory());
-        while !state.is_prepared {
+    /// Makes the directory for blobs, once between commits.
+    async fn prepare(&self) -> Result<()> {
+        if self.state.lock().is_prepared {
+            return Ok(());
+        }
+        let preparing = self.preparing.clone().lock_owned().await;
+        if self.state.lock().is_prepared {
+            return Ok(());
+        }
+        let layout = self.clone();
+        blocking::run(move || {
+            let _preparing = preparing;
+            layout.make_directory()
+        })
+        .await
+    }
+
+    fn make_directory(&self) -> Result<()> {
+        let directory = self.directory();
+        let lock = loop {
             fs::create_dir_all(directory.join("blobs/sha256")).at("create", &directory)?;
             let lock = self.lock_directory()?;
-            // The writer that we waited for removes a tar's waiting room when it is done.
-            state.is_prepared = directory.join(MARKER.0).exists();
-            if self.form != Form::Directory {
-                state.staging_lock = state.is_prepared.then_some(lock);
-            } else if !directory.join(INDEX).exists() {
-                files::write_derived(&directory.join(INDEX), &Index::default().to_json())?;
+            // The writer that we waited for removes a tar's staging directory when it is done.
+            if directory.join(MARKER.0).exists() {
+                break lock;
             }
+        };
+        if self.form != Form::Directory {
+            self.state.lock().staging_lock = Some(lock);
+        } else if !directory.join(INDEX).exists() {
+            files::write_derived(&directory.join(INDEX), &Index::default().to_json())?;
         }
+        self.state.lock().is_prepared = true;
         Ok(())
     }
 
@@ -45,16 +70,36 @@ impl Layout {
             let mut file = File::options().create(true).append(true).read(true).open(&path)?;
             file.lock()?;
             if file.metadata()?.len() == 0 {
-                io::Write::write_all(&mut file, MARKER.1)?;
+                file.write_all(MARKER.1)?;
             }
             Ok(file)
         };
         Ok(attempt().at("lock", &path)?)
     }
 
-    fn draft(&self, digest: Digest) -> Result<AtomicFile> {
-        self.prepare()?;
-        Ok(AtomicFile::in_directory(&self.directory(), &self.directory().join(blob_name(digest)), Readers::Anyone)?)
+    fn blob_path(&self, digest: Digest) -> PathBuf {
+        self.directory().join(blob_name(digest))
+    }
+
+    async fn create_blob(&self, digest: Digest) -> Result<AtomicFile> {
+        self.prepare().await?;
+        Ok(AtomicFile::in_directory(&self.directory(), &self.blob_path(digest), Readers::Anyone)?)
+    }
+
+    /// Reads, checks and writes a blob from this machine on a thread that may block.
+    ///
+    /// The caller keeps `file`, so that dropping the future removes it at once, and stops the thread.
+    async fn copy_local_blob(&self, blob: &Descriptor, chunks: BlobStream, file: &mut AtomicFile) -> Result<()> {
+        let path = self.blob_path(blob.digest);
+        let mut output = file.file().try_clone().at("write", &path)?;
+        let (_waiting, abandoned) = oneshot::channel::<()>();
+        blocking::if_large(blob.size, move || {
+            for chunk in block_on_stream(chunks.take_until(abandoned)) {
+                output.write_all(&chunk?).at("write", &path)?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     fn note_written(&self, digest: Digest) {
@@ -70,22 +115,36 @@ impl Layout {
         state.is_changed = true;
     }
 
+    async fn write_out_if_changed(&self) -> Result<()> {
+        let committing = self.commit_lock.clone().write_owned().await;
+        if !self.state.lock().is_changed {
+            return Ok(());
+        }
+        if self.form != Form::File {
+            self.prepare().await?;
+        }
+        let layout = self.clone();
+        blocking::run(move || {
+            let _committing = committing;
+            layout.write_out()
+        })
+        .await
+    }
+
     /// Writes the index, merged with whatever other processes have committed meanwhile.
     fn write_out(&self) -> Result<()> {
-        let _lock = match self.form {
-            Form::File => None,
-            Form::Tar => self.prepare().map(|()| None)?,
-            Form::Directory => Some(self.prepare().and_then(|()| self.lock_directory())?),
-        };
-        let (mut current, mut outcome) = (self.load()?, Ok(()));
+        // A tar has been locked since its staging directory was made.
+        let _lock = if self.form == Form::Directory { Some(self.lock_directory()?) } else { None };
+        let mut current = self.load()?;
         {
             let mut state = self.state.lock();
-            for (name, descriptor, before) in std::mem::take(&mut state.named) {
+            // The names stay in the state until they are written, so that a commit after a failed one has them too.
+            for (name, descriptor, before) in state.named.iter().cloned() {
                 let now = name.attachment_in(&current.index);
                 // Ours was made from the old list, so it would drop what the other process attached.
                 if now.is_some() && now != before && now != Some(descriptor.digest) {
                     let tag = index::written_name(&name.repository, &name.identifier).unwrap_or_default();
-                    outcome = Err(Error::Contended { tag, attempts: 1 });
+                    self.conflicts.lock().push(Error::Contended { tag, attempts: 1 });
                 } else {
                     current.index.insert(name, descriptor);
                 }
@@ -94,7 +153,7 @@ impl Layout {
             let State { held, checked, .. } = &mut *state;
             held.retain(|_, content| content.path() != self.path || self.form == Form::File);
             for (digest, content) in current.held {
-                if !held.contains_key(&digest) && !self.directory().join(blob_name(digest)).exists() {
+                if !held.contains_key(&digest) && !self.blob_path(digest).exists() {
                     checked.remove(&digest);
                     held.insert(digest, content);
                 }
@@ -102,21 +161,29 @@ impl Layout {
         }
         if self.form == Form::Directory {
             files::write(&self.path.join(INDEX), &current.index.to_json(), Readers::Anyone)?;
-            files::sweep_drafts(&self.path);
+            files::remove_abandoned(&self.path);
             *self.state.lock() = State { exists: true, index: current.index, ..State::default() };
-            return outcome;
+            return Ok(());
         }
         self.pack(&current.index)?;
         if self.state.lock().is_prepared {
             fs::remove_dir_all(self.directory()).at("remove", &self.directory())?;
         }
-        *self.state.lock() = self.load()?;
-        outcome
+        let mut packed = self.load()?;
+        let mut state = self.state.lock();
+        if self.form == Form::Tar {
+            // Another task may have put these, and be about to put the manifest that names them.
+            for (digest, content) in state.held.drain().filter(|(_, content)| content.path() != self.path) {
+                packed.held.entry(digest).or_insert(content);
+            }
+        }
+        *state = packed;
+        Ok(())
     }
 
     /// Writes the tar: everything that `index` reaches, in the order of its names.
     fn pack(&self, index: &Index) -> Result<()> {
-        let entries = index.entries().map_err(|reason| self.malformed(reason))?;
+        let entries = index.entries().map_err(|defect| self.malformed(defect))?;
         let missing = |digest| self.malformed(format!("it lacks {digest}"));
         let (mut blobs, mut manifests) = (BTreeMap::new(), HashMap::new());
         let mut pending: Vec<_> = entries.iter().map(|(_, descriptor)| descriptor.digest).collect();
@@ -130,8 +197,8 @@ impl Layout {
                 unseen.insert(manifest);
             }
         }
-        let mut writer =
-            archive::Writer::new(&self.path, self.state.lock().is_prepared.then(|| self.directory()).as_deref())?;
+        let staging = self.state.lock().is_prepared.then(|| self.directory());
+        let mut writer = archive::Writer::new(&self.path, staging.as_deref())?;
         writer.add(MARKER.0, &Content::Memory(MARKER.1.into()), None)?;
         writer.add(INDEX, &Content::Memory(index.to_json().into()), None)?;
         if self.form == Form::File {
@@ -140,8 +207,8 @@ impl Layout {
             writer.add(docker_save::LISTING, &Content::Memory(listing.into()), None)?;
         }
         for (digest, content) in blobs {
-            let unchecked = Some(digest).filter(|digest| !self.state.lock().checked.contains(digest));
-            writer.add(&blob_name(digest), &content, unchecked)?;
+            let is_checked = self.state.lock().checked.contains(&digest);
+            writer.add(&blob_name(digest), &content, if is_checked { None } else { Some(digest) })?;
         }
         writer.finish()
     }
@@ -150,11 +217,17 @@ impl Layout {
 #[async_trait]
 impl WritableStore for Layout {
     async fn has_blob(&self, _: &Repository, blob: &Descriptor) -> Result<bool> {
+        let _guard = self.between_commits().await;
+        let mut _checking = None;
+        if blocking::is_large(blob.size) {
+            let lock = self.state.lock().checking.entry(blob.digest).or_default().clone();
+            _checking = Some(lock.lock_owned().await);
+        }
         if self.state.lock().checked.contains(&blob.digest) {
             return Ok(true);
         }
         let Some(content) = self.content(blob.digest) else { return Ok(false) };
-        let is_sound = content.matches(blob)?;
+        let is_sound = content.matches(blob).await?;
         if is_sound {
             self.state.lock().checked.insert(blob.digest);
         }
@@ -172,21 +245,33 @@ impl WritableStore for Layout {
         sibling: Option<&Repository>,
     ) -> Result<bool> {
         let digest = blob.descriptor.digest;
-        if sibling.is_some()
-            && (self.state.lock().held.contains_key(&digest) || self.has_blob(repository, blob.descriptor).await?)
-        {
-            return Ok(false);
+        if sibling.is_some() {
+            let is_held = self.state.lock().held.contains_key(&digest);
+            if is_held || self.has_blob(repository, blob.descriptor).await? {
+                return Ok(false);
+            }
         }
-        if let Some(content) = blob.from.store.local_blob(blob.descriptor).filter(|_| self.form != Form::Directory) {
+        let local = blob.from.local_blob(blob.descriptor).await;
+        if let Some(content) = &local
+            && self.form != Form::Directory
+        {
+            let _guard = self.between_commits().await;
             (blob.on_bytes)(content.length());
-            self.hold(digest, content);
+            self.hold(digest, content.clone());
             return Ok(true);
         }
-        let (mut chunks, mut draft) = (blob.open().await?, self.draft(digest)?);
-        while let Some(chunk) = chunks.try_next().await? {
-            draft.write_all(&chunk)?;
+        // The source may be this same layout, so it is opened before the guard is taken.
+        let mut chunks = blob.open().await?;
+        let _guard = self.between_commits().await;
+        let mut file = self.create_blob(digest).await?;
+        if local.is_some() && blocking::is_large(blob.descriptor.size) {
+            self.copy_local_blob(blob.descriptor, chunks, &mut file).await?;
+        } else {
+            while let Some(chunk) = chunks.try_next().await? {
+                file.write_all(&chunk)?;
+            }
         }
-        draft.commit()?;
+        file.commit()?;
         self.note_written(digest);
         Ok(true)
     }
@@ -197,11 +282,12 @@ impl WritableStore for Layout {
         manifest: &Manifest,
         name: Option<&Identifier>,
     ) -> Result<bool> {
+        let _guard = self.between_commits().await;
         self.state.lock().referrers = None;
         if self.form == Form::Directory {
-            let mut draft = self.draft(manifest.digest())?;
-            draft.write_all(manifest.bytes())?;
-            draft.commit()?;
+            let mut file = self.create_blob(manifest.digest()).await?;
+            file.write_all(manifest.bytes())?;
+            file.commit()?;
             self.note_written(manifest.digest());
         } else {
             self.hold(manifest.digest(), Content::Memory(manifest.bytes().clone()));
@@ -217,7 +303,12 @@ impl WritableStore for Layout {
     }
 
     async fn commit(&self) -> Result<()> {
-        let is_changed = self.state.lock().is_changed;
-        if is_changed { self.write_out() } else { Ok(()) }
+        let known_conflicts = self.conflicts.lock().len();
+        self.write_out_if_changed().await?;
+        // Another task's commit may have taken our names while we waited, so its conflicts are ours too.
+        match self.conflicts.lock().get(known_conflicts) {
+            Some(conflict) => Err(conflict.clone()),
+            None => Ok(()),
+        }
     }
 }

@@ -5,11 +5,10 @@
 //! registry grants only some scopes at a time. A login that is refused is looked up again, since
 //! those that cloud helpers hand out expire.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Method, Response, StatusCode};
@@ -17,9 +16,9 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::credentials::{self, Found};
+use super::credentials::{self, LoginLookup, basic_credentials};
 use super::message::Request;
-use super::{Access, Endpoint, Login};
+use super::{Endpoint, Login, Permission};
 use crate::oci::retry::retry;
 use crate::oci::{Fault, Result};
 
@@ -30,20 +29,20 @@ const MAX_PATH_BYTES_A_TOKEN: usize = 2048;
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub(super) struct Scope {
     path: String,
-    access: Access,
+    permission: Permission,
 }
 
 impl Scope {
-    pub fn new(path: String, access: Access) -> Self {
-        Self { path, access }
+    pub fn new(path: String, permission: Permission) -> Self {
+        Self { path, permission }
     }
 
     pub fn written_path(&self) -> Option<&str> {
-        (self.access == Access::Push).then_some(&self.path)
+        (self.permission == Permission::Push).then_some(&self.path)
     }
 
     fn text(&self) -> String {
-        format!("repository:{}:{}", self.path, if self.access == Access::Push { "pull,push" } else { "pull" })
+        format!("repository:{}:{}", self.path, if self.permission == Permission::Push { "pull,push" } else { "pull" })
     }
 
     fn is_within(&self, scopes: &BTreeSet<Self>) -> bool {
@@ -54,7 +53,15 @@ impl Scope {
 #[derive(Clone)]
 enum Challenge {
     Basic,
-    Bearer { realm: String, service: Option<String>, scope: Option<String> },
+    Bearer(TokenService),
+}
+
+/// The parameters of a Bearer challenge.
+#[derive(Clone)]
+struct TokenService {
+    realm: String,
+    service: Option<String>,
+    scope: Option<String>,
 }
 
 impl Challenge {
@@ -70,13 +77,17 @@ impl Challenge {
         let parameter = |name| {
             bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
         };
-        Some(Self::Bearer { realm: parameter("realm")?, service: parameter("service"), scope: parameter("scope") })
+        Some(Self::Bearer(TokenService {
+            realm: parameter("realm")?,
+            service: parameter("service"),
+            scope: parameter("scope"),
+        }))
     }
 
     /// The same challenge, less the scope that was meant for the request that met it.
-    fn in_general(self) -> Self {
+    fn without_scope(self) -> Self {
         match self {
-            Self::Bearer { realm, service, .. } => Self::Bearer { realm, service, scope: None },
+            Self::Bearer(service) => Self::Bearer(TokenService { scope: None, ..service }),
             Self::Basic => Self::Basic,
         }
     }
@@ -118,37 +129,45 @@ struct State {
 }
 
 pub(super) struct Auth {
-    found: Mutex<Option<Arc<Found>>>,
+    lookup: Mutex<Option<Arc<LoginLookup>>>,
     /// A login that the user typed has no source to ask again.
     is_given: bool,
     /// Held during a search, so that requests which need a login together run its helper once.
     searching: tokio::sync::Mutex<()>,
     state: Mutex<State>,
+    /// Every password and token that has been sent, so that a reply which quotes one can be masked.
+    secrets: Mutex<HashSet<String>>,
 }
 
 impl Auth {
     pub fn new(login: Option<Login>) -> Self {
+        let secrets = login.iter().flat_map(Login::secrets).collect();
         let given = login.map(|login| {
-            Arc::new(Found { login: Some(login), description: "the login that was given was used".into() })
+            Arc::new(LoginLookup { login: Some(login), description: "the login that was given was used".into() })
         });
         Self {
             is_given: given.is_some(),
-            found: Mutex::new(given),
+            lookup: Mutex::new(given),
             searching: Default::default(),
             state: Mutex::default(),
+            secrets: Mutex::new(secrets),
         }
     }
 
+    pub fn secrets(&self) -> Vec<String> {
+        self.secrets.lock().iter().cloned().collect()
+    }
+
     pub fn describe_login(&self) -> String {
-        self.found
+        self.lookup
             .lock()
             .as_ref()
             .map_or_else(|| "the registry asked for no login".into(), |found| found.description.clone())
     }
 
-    /// Registers the scopes at once, so that they ride on the next token even before a challenge.
-    pub fn begin<'a>(&'a self, scopes: &'a [Scope]) -> Session<'a> {
-        Session { auth: self, scopes, grant: self.grant_for(scopes, None), refusals: 0, basic: None }
+    /// Registers the scopes at once, so that the next token is asked for them too, even if no challenge has come yet.
+    pub fn begin<'a>(&'a self, scopes: &'a [Scope]) -> Handshake<'a> {
+        Handshake { auth: self, scopes, grant: self.grant_for(scopes, None), refusals: 0, basic: None }
     }
 
     fn grant_for(&self, scopes: &[Scope], refused: Option<&Arc<Grant>>) -> Arc<Grant> {
@@ -171,9 +190,9 @@ impl Auth {
     }
 
     /// The login to use, which is searched for anew if it is still the one that was `refused`.
-    async fn login(&self, endpoint: &Endpoint, refused: Option<&Arc<Found>>) -> Arc<Found> {
-        let _turn = self.searching.lock().await;
-        let known = self.found.lock().clone();
+    async fn login(&self, endpoint: &Endpoint, refused: Option<&Arc<LoginLookup>>) -> Arc<LoginLookup> {
+        let _searching = self.searching.lock().await;
+        let known = self.lookup.lock().clone();
         if let Some(known) =
             known.filter(|known| self.is_given || refused.is_none_or(|refused| !Arc::ptr_eq(refused, known)))
         {
@@ -181,14 +200,15 @@ impl Auth {
         }
         let found = match (credentials::find(endpoint.host.clone()).await, refused) {
             // A helper that fails now does not take away a login that serves other requests.
-            (Found { login: None, .. }, Some(refused)) => Found::clone(refused),
+            (LoginLookup { login: None, .. }, Some(refused)) => LoginLookup::clone(refused),
             (found, _) => found,
         };
-        self.found.lock().insert(Arc::new(found)).clone()
+        self.secrets.lock().extend(found.login.iter().flat_map(Login::secrets));
+        self.lookup.lock().insert(Arc::new(found)).clone()
     }
 
     /// A login other than the one that was refused, if there now is one.
-    async fn renewed_login(&self, endpoint: &Endpoint, refused: &Arc<Found>) -> Option<Arc<Found>> {
+    async fn renewed_login(&self, endpoint: &Endpoint, refused: &Arc<LoginLookup>) -> Option<Arc<LoginLookup>> {
         Some(self.login(endpoint, Some(refused)).await).filter(|found| found.login != refused.login)
     }
 
@@ -197,23 +217,29 @@ impl Auth {
         endpoint: &Endpoint,
         cause: &Request,
         grant: &Arc<Grant>,
-        challenge: &Challenge,
+        challenge: &TokenService,
     ) -> Result<Token> {
-        let failed = |reason: &str| endpoint.fault(cause, Fault::Final(format!("its token service {reason}")));
+        let failed = |fault| endpoint.fault(cause, fault);
         let found = self.login(endpoint, None).await;
         // Lets the requests that are about to start add their scopes.
         tokio::time::sleep(Duration::from_millis(1)).await;
         self.state.lock().open.take_if(|open| Arc::ptr_eq(open, grant));
 
-        let Challenge::Bearer { realm, service, scope } = challenge else { return Err(failed("is not named")) };
+        let TokenService { realm, service, scope } = challenge;
         let mut scopes: Vec<_> = grant.scopes.lock().iter().map(Scope::text).collect();
-        let demanded = scope.iter().filter(|_| grant.own_challenge.is_some()).flat_map(|scope| scope.split(' '));
-        scopes.extend(demanded.map(String::from).filter(|scope| !scopes.contains(scope)).collect::<Vec<_>>());
-        let realm: Url = realm.parse().map_err(|_| failed("has an invalid address"))?;
-        let ask = |found: &Found| {
+        if grant.own_challenge.is_some() {
+            for demanded in scope.iter().flat_map(|scope| scope.split(' ')) {
+                if !scopes.iter().any(|scope| scope == demanded) {
+                    scopes.push(demanded.into());
+                }
+            }
+        }
+        let realm: Url = realm.parse().map_err(|error| failed(Fault::InvalidTokenService(error)))?;
+        let ask = |found: &LoginLookup| {
             let login = found.login.as_ref();
             let mut request = token_request(realm.clone(), service.as_deref(), &scopes, login, cause.action.clone());
             request.jumps_queue = true;
+            request.public_path = realm.path().into();
             let basic = login.and_then(Login::basic_header);
             async move {
                 retry(|| async {
@@ -231,22 +257,23 @@ impl Auth {
         if !reply.status.is_success() {
             return Err(endpoint.unexpected(cause, &reply));
         }
-        let issued: Issued = serde_json::from_slice(&reply.body).map_err(|_| failed("gave no token"))?;
+        let issued: TokenReply = serde_json::from_slice(&reply.body).map_err(|_| failed(Fault::NoToken))?;
         let token = issued
             .token
             .filter(|token| !token.is_empty())
             .or(issued.access_token)
-            .ok_or_else(|| failed("gave no token"))?;
+            .ok_or_else(|| failed(Fault::NoToken))?;
+        self.secrets.lock().insert(token.clone());
         let lifetime = Duration::from_secs(issued.expires_in.as_u64().unwrap_or(60).clamp(1, 86_400));
         Ok(Token {
-            header: secret_header(&format!("Bearer {token}")).ok_or_else(|| failed("gave an invalid token"))?,
+            header: secret_header(&format!("Bearer {token}")).ok_or_else(|| failed(Fault::InvalidToken))?,
             renew_at: Instant::now() + lifetime.mul_f32(0.8),
         })
     }
 }
 
 #[derive(Deserialize)]
-struct Issued {
+struct TokenReply {
     token: Option<String>,
     access_token: Option<String>,
     #[serde(default)]
@@ -284,37 +311,47 @@ fn secret_header(text: &str) -> Option<HeaderValue> {
 }
 
 impl Login {
+    /// The secret in each of the forms in which it is sent.
+    fn secrets(&self) -> [String; 2] {
+        match self {
+            Self::Password { username, password } => [password.clone(), basic_credentials(username, password)],
+            Self::IdentityToken(token) => {
+                [token.clone(), url::form_urlencoded::byte_serialize(token.as_bytes()).collect()]
+            }
+        }
+    }
+
     fn basic_header(&self) -> Option<HeaderValue> {
         let Self::Password { username, password } = self else { return None };
-        secret_header(&format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}"))))
+        secret_header(&format!("Basic {}", basic_credentials(username, password)))
     }
 }
 
-/// One request's way through the challenges.
-pub(super) struct Session<'a> {
+/// The state of one request while it answers a registry's challenges.
+pub(super) struct Handshake<'a> {
     auth: &'a Auth,
     scopes: &'a [Scope],
     grant: Arc<Grant>,
     refusals: u32,
     /// What a Basic challenge was last answered from.
-    basic: Option<Arc<Found>>,
+    basic: Option<Arc<LoginLookup>>,
 }
 
-impl Session<'_> {
+impl Handshake<'_> {
     /// The header to send, if the registry has asked for one and we have one.
     pub async fn authorization(&mut self, endpoint: &Endpoint, request: &Request) -> Result<Option<HeaderValue>> {
         loop {
             let challenge = self.grant.own_challenge.clone().or_else(|| self.auth.state.lock().challenge.clone());
-            let challenge = match challenge {
+            let service = match challenge {
                 None => return Ok(None),
                 Some(Challenge::Basic) => {
                     let found = self.basic.insert(self.auth.login(endpoint, None).await);
                     return Ok(found.login.as_ref().and_then(Login::basic_header));
                 }
-                Some(bearer) => bearer,
+                Some(Challenge::Bearer(service)) => service,
             };
             // Boxed because fetching a token sends a request, which is what calls this.
-            let fetch = || Box::pin(self.auth.fetch_token(endpoint, request, &self.grant, &challenge));
+            let fetch = || Box::pin(self.auth.fetch_token(endpoint, request, &self.grant, &service));
             match self.grant.token.get_or_init(fetch).await {
                 Ok(token) => return Ok(Some(token.header.clone())),
                 // One scope that is not allowed can spoil a request for many.
@@ -324,7 +361,7 @@ impl Session<'_> {
                         && self.grant.scopes.lock().len() > self.scopes.len() => {}
                 Err(error) => return Err(error.clone()),
             }
-            self.ask_alone(challenge.in_general());
+            self.ask_alone(Challenge::Bearer(service).without_scope());
         }
     }
 
@@ -351,25 +388,23 @@ impl Session<'_> {
     pub async fn recover(&mut self, endpoint: &Endpoint, response: &Response, was_authorized: bool) -> bool {
         let offered = Challenge::parse(response);
         if !was_authorized {
-            let is_news = offered.is_some() && self.basic.is_none();
-            if is_news {
+            let is_first_challenge = offered.is_some() && self.basic.is_none();
+            if is_first_challenge {
                 self.auth.state.lock().challenge = offered;
             }
-            return is_news;
+            return is_first_challenge;
         }
         // Harbor answers a stale token with a Basic challenge, though a new token is what it takes.
         let challenge = offered
-            .filter(|offered| matches!(offered, Challenge::Bearer { .. }))
-            .or_else(|| self.auth.state.lock().challenge.clone().map(Challenge::in_general));
+            .filter(|offered| matches!(offered, Challenge::Bearer(_)))
+            .or_else(|| self.auth.state.lock().challenge.clone().map(Challenge::without_scope));
         let is_forbidden = response.status() == StatusCode::FORBIDDEN;
         self.refusals += 1;
         match challenge {
-            Some(Challenge::Bearer { .. })
-                if self.refusals == 1 && !is_forbidden && self.grant.own_challenge.is_none() =>
-            {
+            Some(Challenge::Bearer(_)) if self.refusals == 1 && !is_forbidden && self.grant.own_challenge.is_none() => {
                 self.grant = self.auth.grant_for(self.scopes, Some(&self.grant))
             }
-            Some(challenge @ Challenge::Bearer { .. }) if self.refusals <= if is_forbidden { 1 } else { 3 } => {
+            Some(challenge @ Challenge::Bearer(_)) if self.refusals <= if is_forbidden { 1 } else { 3 } => {
                 self.ask_alone(challenge)
             }
             Some(Challenge::Basic) if self.refusals == 1 => {

@@ -3,12 +3,9 @@
 //! Registries disagree about chunked uploads, but all of them take a blob in one piece.
 
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
-use parking_lot::Mutex;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, RANGE};
 use reqwest::{Method, Response, StatusCode};
 use tokio::time::Instant;
@@ -17,12 +14,14 @@ use url::Url;
 use super::auth::Scope;
 use super::endpoint::MAX_REDIRECTS;
 use super::message::{Reply, Request};
-use super::{Access, Endpoint, Registry, path_of};
+use super::upload_body::UploadBody;
+use super::{Endpoint, Permission, Registry, path_of};
+use crate::Cause;
 use crate::oci::retry::{Backoff, retry};
 use crate::oci::store::{BlobSource, BlobStream, WritableStore};
 use crate::oci::{Descriptor, Error, Fault, Repository, Result};
 
-/// A smaller blob does not meet a limit on the time of an upload.
+/// A smaller blob is sent too quickly for a registry's time limit to be why its upload broke off.
 const SLOW_TO_SEND: u64 = 1 << 20;
 
 pub(super) async fn download(endpoint: Arc<Endpoint>, request: Request, size: u64) -> Result<Option<BlobStream>> {
@@ -73,7 +72,7 @@ impl Download {
 
     /// Backoff starts afresh with each chunk, so a transfer that makes progress is never given up.
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let mut patience = Backoff::default();
+        let mut backoff = Backoff::default();
         loop {
             let Some(response) = &mut self.response else { return Ok(None) };
             match self.endpoint.next_chunk(&self.request, response).await {
@@ -89,65 +88,10 @@ impl Download {
                 Ok(None) => return Ok(None),
                 Err(_) if self.delivered >= self.size => return Ok(None),
                 Err(error) => {
-                    patience.absorb(error).await?;
+                    backoff.wait_or_fail(error).await?;
                     self.response = self.connect().await?;
                 }
             }
-        }
-    }
-}
-
-/// A request body that notes when it last moved and why its source failed.
-pub(super) struct Upload {
-    body: Mutex<Option<reqwest::Body>>,
-    watch: Arc<Mutex<Watch>>,
-    size: u64,
-}
-
-struct Watch {
-    /// `None` while we wait for the source, which keeps its own watch.
-    last_sent: Option<Instant>,
-    sent: u64,
-    source_error: Option<Error>,
-}
-
-impl Upload {
-    fn new(mut chunks: BlobStream, size: u64) -> Self {
-        let watch = Arc::new(Mutex::new(Watch { last_sent: Some(Instant::now()), sent: 0, source_error: None }));
-        let shared = watch.clone();
-        let watched = stream::poll_fn(move |context| {
-            let poll = chunks.poll_next_unpin(context);
-            let mut watch = shared.lock();
-            watch.last_sent = poll.is_ready().then(Instant::now);
-            match &poll {
-                Poll::Ready(Some(Ok(chunk))) => watch.sent += chunk.len() as u64,
-                Poll::Ready(Some(Err(error))) => watch.source_error = Some(error.clone()),
-                _ => {}
-            }
-            poll
-        });
-        Self { body: Mutex::new(Some(reqwest::Body::wrap_stream(watched))), watch, size }
-    }
-
-    pub fn take_body(&self) -> Option<reqwest::Body> {
-        self.body.lock().take()
-    }
-
-    /// Ends once the registry has taken nothing for `patience`.
-    pub async fn stalled(&self, patience: Duration) {
-        let started = Instant::now();
-        loop {
-            let deadline = {
-                let watch = self.watch.lock();
-                // After the last byte the registry hashes and stores the blob, which takes a while for a large one.
-                let storing =
-                    if watch.sent == self.size { Duration::from_secs(self.size / (10 << 20)) } else { Duration::ZERO };
-                watch.last_sent.unwrap_or_else(Instant::now).max(started) + patience + storing
-            };
-            if deadline <= Instant::now() {
-                return;
-            }
-            tokio::time::sleep_until(deadline).await;
         }
     }
 }
@@ -178,7 +122,7 @@ impl Registry {
         if let Some(sibling) = sibling {
             let mut mount = start.clone();
             mount.target = format!("{}?mount={}&from={}", start.target, blob.descriptor.digest, path_of(sibling));
-            mount.scopes.push(Scope::new(path_of(sibling), Access::Pull));
+            mount.scopes.push(Scope::new(path_of(sibling), Permission::Pull));
             match self.endpoint.fetch(&mount).await {
                 Ok(reply) if reply.status == StatusCode::CREATED => return Ok(false),
                 Ok(reply) => opened = upload_url(&reply),
@@ -219,7 +163,7 @@ impl Registry {
             (url, chunks) = (next, blob.open().await?);
         }
         let request = self.upload_request(Method::PUT, repository, blob.descriptor);
-        Err(self.endpoint.fault(&request, Fault::Final("it redirects in a loop".into())))
+        Err(self.endpoint.fault(&request, Fault::RedirectLoop))
     }
 
     /// Gives where to send the blob instead, if the registry redirects.
@@ -238,25 +182,27 @@ impl Registry {
             .header(CONTENT_TYPE, "application/octet-stream".into())
             .header(CONTENT_LENGTH, blob.size.to_string());
         request.target = url.into();
-        let (upload, started) = (Upload::new(chunks, blob.size), Instant::now());
+        let upload = UploadBody::new(chunks, blob.size);
+        let started = Instant::now();
         let sent = self.endpoint.send(&request, Some(&upload)).await;
-        if let Some(error) = upload.watch.lock().source_error.take() {
+        if let Some(error) = upload.take_source_error() {
             return Err(error);
         }
         let response = sent.map_err(|error| match error {
-            Error::Registry { fault: Fault::Interrupted(cause), attempts: 1, .. } if blob.size >= SLOW_TO_SEND => {
-                self.endpoint.fault(&request, Fault::UploadCut(cause, started.elapsed()))
+            Error::Registry { fault: fault @ (Fault::Interrupted(_) | Fault::Transient(_)), attempts: 1, .. }
+                if blob.size >= SLOW_TO_SEND =>
+            {
+                self.endpoint.fault(&request, Fault::UploadCut { cause: Cause::new(fault), after: started.elapsed() })
             }
             other => other,
         })?;
         let reply = self.endpoint.read(&request, response).await?;
-        let summary = reply.summary();
         match reply.status.as_u16() {
             200..300 => Ok(None),
             307 | 308 if reply.location().is_some() => Ok(reply.location()),
             // We checked the bytes as they left, so they were damaged on the way or the session was lost.
-            status if matches!(status, 404 | 416) || summary.contains("DIGEST_INVALID") => {
-                Err(self.endpoint.fault(&request, Fault::Interrupted(summary)))
+            status if matches!(status, 404 | 416) || reply.words().contains("DIGEST_INVALID") => {
+                Err(self.endpoint.fault(&request, Fault::Transient(self.endpoint.answer(&reply))))
             }
             _ => Err(self.endpoint.unexpected(&request, &reply)),
         }
@@ -264,5 +210,5 @@ impl Registry {
 }
 
 fn upload_url(reply: &Reply) -> Option<Url> {
-    reply.location().filter(|_| reply.status == StatusCode::ACCEPTED)
+    if reply.status == StatusCode::ACCEPTED { reply.location() } else { None }
 }

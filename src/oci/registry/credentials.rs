@@ -8,9 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use serde_json::{Value, json};
 
+use crate::Cause;
 use crate::diagnostic::joined;
 use crate::files::{self, Readers};
-use crate::oci::{Error, Host, Manifest, Result};
+use crate::oci::{Error, Host, Manifest, Result, blocking};
 
 /// The user name by which a helper marks an identity token.
 const TOKEN_USER: &str = "<token>";
@@ -20,20 +21,26 @@ const TOKEN_USER: &str = "<token>";
 pub enum Login {
     /// A user name with a password or access token.
     Password {
-        /// Who.
+        /// The user name.
         username: String,
-        /// The secret.
+        /// The password or access token.
         password: String,
     },
     /// An OAuth refresh token, as `az acr login` stores.
     IdentityToken(String),
 }
 
+/// The result of searching for a login.
 #[derive(Clone)]
-pub(super) struct Found {
+pub(super) struct LoginLookup {
     pub login: Option<Login>,
     /// Where the login came from, or where none was.
     pub description: String,
+}
+
+/// The form that a login has in a Basic header and in Docker's configuration.
+pub(super) fn basic_credentials(username: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{username}:{password}"))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
@@ -58,14 +65,15 @@ fn server_name(host: &Host) -> &str {
 
 fn read_config(path: &Path) -> Result<Option<Value>> {
     let Some(bytes) = files::if_present(files::read(path, Manifest::MAX_SIZE))? else { return Ok(None) };
+    // Parsing into a struct would quote a value of the wrong type. A syntax error gives only its position.
     match serde_json::from_str::<Value>(&encoding_rs::UTF_8.decode(&bytes).0) {
         Ok(config) if config.is_object() && (config["auths"].is_object() || config["auths"].is_null()) => {
             Ok(Some(config))
         }
         _ if bytes.trim_ascii().is_empty() => Ok(None),
         parsed => {
-            let reason = parsed.map_or_else(|error| error.to_string(), |_| "it or its `auths` is not an object".into());
-            Err(Error::Setup(format!("`{}` is not a valid Docker configuration: {reason}", path.display())))
+            let cause = parsed.map_or_else(Cause::new, |_| Cause::new("it or its `auths` is not an object"));
+            Err(Error::DockerConfig { path: path.into(), cause })
         }
     }
 }
@@ -79,19 +87,22 @@ fn helper<'a>(config: &'a Value, host: &Host) -> Option<&'a str> {
 }
 
 /// Finds the first login for `host`. A broken source is passed over, since public packages need none.
-pub(super) async fn find(host: Host) -> Found {
+pub(super) async fn find(host: Host) -> LoginLookup {
     let search = move || {
         let mut tried = Vec::new();
         for path in auth_files() {
             match find_in(&path, &host) {
                 Ok((source, Some(login))) => {
-                    return Found { login: Some(login), description: format!("the login from {source} was used") };
+                    return LoginLookup {
+                        login: Some(login),
+                        description: format!("the login from {source} was used"),
+                    };
                 }
                 Ok((source, None)) => tried.push(source),
                 Err(error) => tried.push(format!("`{}` ({error})", path.display())),
             }
         }
-        Found {
+        LoginLookup {
             login: None,
             description: format!(
                 "no login for {host} was found in {}",
@@ -99,9 +110,7 @@ pub(super) async fn find(host: Host) -> Found {
             ),
         }
     };
-    tokio::task::spawn_blocking(search)
-        .await
-        .unwrap_or(Found { login: None, description: "the search for a login failed".into() })
+    blocking::run(search).await
 }
 
 fn find_in(path: &Path, host: &Host) -> Result<(String, Option<Login>)> {
@@ -134,7 +143,7 @@ fn find_in(path: &Path, host: &Host) -> Result<(String, Option<Login>)> {
     match ask(json!({"auths": auths}), if host.is_docker_hub() { "index.docker.io" } else { host.as_str() }) {
         Ok(credential) => Ok((file, to_login(credential))),
         Err(CredentialRetrievalError::NoCredentialConfigured) => Ok((source, None)),
-        Err(_) => Err(Error::Setup("its entry for this host is damaged".into())),
+        Err(_) => Err(Error::DamagedLogin { host: host.clone() }),
     }
 }
 
@@ -162,13 +171,12 @@ fn run_helper(name: &str, verb: &str, input: &str) -> Result<Option<Vec<u8>>> {
             _ => child.wait_with_output(),
         }
     };
-    let output = attempt().map_err(|error| Error::Setup(format!("cannot run `{program}`: {error}")))?;
+    let output = attempt().map_err(|error| Error::HelperNotRun { program, cause: Cause::new(error) })?;
     Ok(output.status.success().then_some(output.stdout))
 }
 
 fn own_config() -> Result<(PathBuf, Value)> {
-    let path = docker_config()
-        .ok_or_else(|| Error::Setup("there is nowhere to keep logins: set `HOME` or `DOCKER_CONFIG`".into()))?;
+    let path = docker_config().ok_or(Error::NoLoginDirectory)?;
     let config = read_config(&path)?.unwrap_or_else(|| json!({}));
     Ok((path, config))
 }
@@ -179,6 +187,10 @@ fn save_config(path: &Path, config: &Value) -> Result<()> {
 
 impl Login {
     /// Stores the login where Docker would, and says where that is.
+    ///
+    /// # Errors
+    ///
+    /// If Docker's configuration is invalid or cannot be written, or its credential helper fails.
     pub fn save(&self, host: &Host) -> Result<String> {
         let (path, mut config) = own_config()?;
         let (username, secret) = match self {
@@ -191,14 +203,11 @@ impl Login {
                 "store",
                 &json!({"ServerURL": server_name(host), "Username": username, "Secret": secret}).to_string(),
             )?;
-            return if answer.is_some() {
-                Ok(format!("docker-credential-{name}"))
-            } else {
-                Err(Error::Setup(format!("`docker-credential-{name}` did not store the login")))
-            };
+            let program = format!("docker-credential-{name}");
+            return if answer.is_some() { Ok(program) } else { Err(Error::HelperRefused { program }) };
         }
         config["auths"][server_name(host)] = match self {
-            Self::Password { .. } => json!({"auth": BASE64_STANDARD.encode(format!("{username}:{secret}"))}),
+            Self::Password { .. } => json!({"auth": basic_credentials(username, secret)}),
             Self::IdentityToken(token) => json!({"identitytoken": token}),
         };
         save_config(&path, &config)?;
@@ -206,6 +215,10 @@ impl Login {
     }
 
     /// Removes Docker's login for `host`, and says whether there was one.
+    ///
+    /// # Errors
+    ///
+    /// If Docker's configuration is invalid or cannot be written, or its credential helper cannot be run.
     pub fn forget(host: &Host) -> Result<bool> {
         let (path, mut config) = own_config()?;
         let was_in_helper = helper(&config, host)

@@ -1,5 +1,6 @@
-//! Sends one request to one registry: its scheme, login, redirects, pacing and silence.
+//! Sends one request to one registry: its scheme, login, redirects, rate limit and timeouts.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -11,19 +12,21 @@ use reqwest::{Method, Response, StatusCode};
 use url::Url;
 
 use super::auth::Auth;
-use super::blobs::Upload;
 use super::message::{Reply, Request};
 use super::network::classify;
 use super::throttle::Throttle;
+use super::upload_body::UploadBody;
 use super::{Login, Network, restrictions};
-use crate::Warning;
 use crate::diagnostic::Excerpt;
 use crate::oci::retry::{LONGEST_WAIT, retry};
-use crate::oci::{Error, Fault, Host, Result};
+use crate::oci::{Answer, Error, Fault, Host, Result};
+use crate::{Cause, Warning};
 
 pub(super) const MAX_REDIRECTS: usize = 10;
 /// A warning that counts down is new each time, and must not bury the output.
 const MAX_WARNINGS: usize = 10;
+/// A shorter password is likely to be part of an ordinary word, and masking that word would give it away.
+const SHORTEST_MASKED: usize = 8;
 
 pub(in crate::oci) struct Endpoint {
     pub(super) host: Host,
@@ -38,10 +41,12 @@ pub(in crate::oci) struct Endpoint {
 impl Endpoint {
     /// With no `login`, the stored one is looked up when the registry first asks.
     pub fn new(host: Host, network: Arc<Network>, login: Option<Login>) -> Self {
-        let scheme = match () {
-            () if network.transport.plain_http.contains(&host) => OnceLock::from("http"),
-            () if host.is_loopback() => OnceLock::new(),
-            () => OnceLock::from("https"),
+        let scheme = if network.transport.plain_http.contains(&host) {
+            OnceLock::from("http")
+        } else if host.is_loopback() {
+            OnceLock::new()
+        } else {
+            OnceLock::from("https")
         };
         Self { host, network, auth: Auth::new(login), scheme, throttle: Throttle::new(), warned_of: Mutex::default() }
     }
@@ -56,10 +61,28 @@ impl Endpoint {
         Error::Registry { host: self.host.clone(), action: request.action.clone(), fault, attempts: 1 }
     }
 
+    /// A reply as it may be shown. A registry or a token service may quote what it was sent.
+    pub(super) fn answer(&self, reply: &Reply) -> Answer {
+        Answer { status: reply.status.as_u16(), words: self.redact(&reply.words(), &reply.url) }
+    }
+
+    /// Masks our credentials, and the query of `url`, in what the server at `url` said.
+    fn redact(&self, text: &str, url: &Url) -> String {
+        let mut text = text.to_owned();
+        let mut secrets = self.auth.secrets();
+        secrets.extend(url.query().map(String::from));
+        // One secret may be the start of another.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_MASKED) {
+            text = text.replace(secret, "***");
+        }
+        text
+    }
+
     /// The error for a reply that names one of the registry's rules.
     pub(super) fn restricted(&self, request: &Request, reply: &Reply) -> Option<Error> {
         let restriction = restrictions::restriction(reply, request.written_path().is_some())?;
-        Some(self.fault(request, Fault::Restricted(reply.summary(), restriction)))
+        Some(self.fault(request, Fault::Restricted { answer: self.answer(reply), restriction }))
     }
 
     pub(super) fn unexpected(&self, request: &Request, reply: &Reply) -> Error {
@@ -70,15 +93,15 @@ impl Endpoint {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::Denied {
                 host: self.host.clone(),
                 action: request.action.clone(),
-                answer: reply.summary(),
+                answer: self.answer(reply),
                 credentials: self.auth.describe_login(),
                 is_nested_write: request.written_path().is_some_and(|path| path.matches('/').count() > 1),
             },
-            _ => self.fault(request, Fault::Final(reply.summary())),
+            _ => self.fault(request, Fault::Refused(self.answer(reply))),
         }
     }
 
-    /// Sends a request and reads its reply, trying again after passing faults.
+    /// Sends a request and reads its reply, trying again after transient faults.
     pub(super) async fn fetch(&self, request: &Request) -> Result<Reply> {
         retry(|| async { self.read(request, self.send(request, None).await?).await }).await
     }
@@ -105,12 +128,7 @@ impl Endpoint {
     }
 
     pub(super) async fn read(&self, request: &Request, mut response: Response) -> Result<Reply> {
-        let too_large = || {
-            self.fault(
-                request,
-                Fault::Final(format!("the reply is larger than the limit of {} MiB", request.max_reply_size >> 20)),
-            )
-        };
+        let too_large = || self.fault(request, Fault::ReplyTooLarge { limit: request.max_reply_size });
         if response.content_length().is_some_and(|length| length > request.max_reply_size) {
             return Err(too_large());
         }
@@ -125,23 +143,23 @@ impl Endpoint {
     }
 
     pub(super) async fn next_chunk(&self, request: &Request, response: &mut Response) -> Result<Option<Bytes>> {
-        let patience = self.network.transport.stall_timeout;
-        match tokio::time::timeout(patience, response.chunk()).await {
-            Ok(chunk) => chunk.map_err(|error| self.fault(request, classify(&error))),
-            Err(_) => Err(self.fault(request, Fault::Silent(patience))),
+        let timeout = self.network.transport.stall_timeout;
+        match tokio::time::timeout(timeout, response.chunk()).await {
+            Ok(chunk) => chunk.map_err(|error| self.fault(request, classify(error))),
+            Err(_) => Err(self.fault(request, Fault::Silent(timeout))),
         }
     }
 
-    /// Makes one attempt, logging in as often as that takes. A passing fault comes back as an error.
-    pub(super) async fn send(&self, request: &Request, upload: Option<&Upload>) -> Result<Response> {
-        let mut session = self.auth.begin(&request.scopes);
+    /// Makes one attempt, logging in as often as that takes. A transient fault comes back as an error.
+    pub(super) async fn send(&self, request: &Request, upload: Option<&UploadBody>) -> Result<Response> {
+        let mut handshake = self.auth.begin(&request.scopes);
         loop {
-            let authorization = session.authorization(self, request).await?;
+            let authorization = handshake.authorization(self, request).await?;
             let response = self.send_with(request, authorization.as_ref(), upload).await?;
             // Only the registry itself may ask for a login; where it redirects to may not.
             let is_refusal = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
                 && self.is_own(response.url());
-            if !is_refusal || !session.recover(self, &response, authorization.is_some()).await {
+            if !is_refusal || !handshake.recover(self, &response, authorization.is_some()).await {
                 return Ok(response);
             }
             // Reading the refusal frees its connection for the next try.
@@ -149,8 +167,9 @@ impl Endpoint {
             if let Some(error) = self.restricted(request, &reply) {
                 return Err(error);
             }
+            // The body has been spent, so the caller must start the upload again.
             if upload.is_some() {
-                return Err(self.fault(request, Fault::Interrupted(reply.summary())));
+                return Err(self.fault(request, Fault::Transient(self.answer(&reply))));
             }
         }
     }
@@ -160,31 +179,33 @@ impl Endpoint {
         &self,
         request: &Request,
         authorization: Option<&HeaderValue>,
-        upload: Option<&Upload>,
+        upload: Option<&UploadBody>,
     ) -> Result<Response> {
-        let _turn = self.throttle.turn(request.jumps_queue).await;
+        let _permit = self.throttle.acquire(request.jumps_queue).await;
         let mut response = self.send_first_hop(request, authorization, upload).await?;
         let origin = response.url().origin();
         for _ in 0..MAX_REDIRECTS {
             self.report_warnings(&response);
-            let location =
-                response.headers().get(LOCATION).filter(|_| response.status().is_redirection() && upload.is_none());
+            let may_follow = response.status().is_redirection() && upload.is_none();
+            let location = if may_follow { response.headers().get(LOCATION) } else { None };
             let Some(url) = location.and_then(|location| response.url().join(location.to_str().ok()?).ok()) else {
-                return self.screen(request, response).await;
+                return self.fail_if_transient(request, response).await;
             };
             let is_same_origin = url.origin() == origin;
             // The body of a token request is itself a secret.
             if !is_same_origin && request.scopes.is_empty() && request.body.is_some() {
-                return Err(self.fault(request, Fault::Final("it redirects the login to another host".into())));
+                return Err(self.fault(request, Fault::LoginRedirected));
             }
-            response = self.send_hop(request, url, authorization.filter(|_| is_same_origin), None).await?;
+            let authorization = if is_same_origin { authorization } else { None };
+            response = self.send_hop(request, url, authorization, None).await?;
         }
-        Err(self.fault(request, Fault::Final("it redirects in a loop".into())))
+        Err(self.fault(request, Fault::RedirectLoop))
     }
 
     fn report_warnings(&self, response: &Response) {
         for text in restrictions::warnings(response.headers()) {
             if self.warned_of.lock().len() < MAX_WARNINGS {
+                let text = self.redact(&text, response.url());
                 self.warn(Warning::new(format!("{} says: {}", self.host, Excerpt(&text))));
             }
         }
@@ -201,16 +222,16 @@ impl Endpoint {
         &self,
         request: &Request,
         authorization: Option<&HeaderValue>,
-        upload: Option<&Upload>,
+        upload: Option<&UploadBody>,
     ) -> Result<Response> {
         let send = |scheme| async move {
             let url = self
                 .base(scheme)
                 .and_then(|base| base.join(&request.target))
-                .map_err(|error| self.fault(request, Fault::Final(error.to_string())))?;
+                .map_err(|error| self.fault(request, Fault::InvalidRequest(Cause::new(error))))?;
             // An upload or a page of tags may be sent to another origin, which gets no login.
             let may_authorize = self.is_own(&url) || request.scopes.is_empty();
-            self.send_hop(request, url, authorization.filter(|_| may_authorize), upload).await
+            self.send_hop(request, url, if may_authorize { authorization } else { None }, upload).await
         };
         if let Some(scheme) = self.scheme.get() {
             return send(scheme).await;
@@ -222,7 +243,9 @@ impl Endpoint {
             Err(error) => matches!(error, Error::Registry { fault: Fault::Interrupted(_), .. }),
         };
         let (scheme, result) = match if may_have_tls { Some(send("https").await) } else { None } {
-            Some(Err(Error::Registry { fault: Fault::Tls(cause), .. })) if cause.contains("corrupt message") => {
+            Some(Err(Error::Registry { fault: Fault::Tls(cause), .. }))
+                if cause.to_string().contains("corrupt message") =>
+            {
                 ("http", plain)
             }
             Some(secure @ (Ok(_) | Err(Error::Registry { fault: Fault::Tls(_), .. }))) => ("https", secure),
@@ -245,19 +268,17 @@ impl Endpoint {
         request: &Request,
         url: Url,
         authorization: Option<&HeaderValue>,
-        upload: Option<&Upload>,
+        upload: Option<&UploadBody>,
     ) -> Result<Response> {
         // A distant registry may not steer us to services on this machine.
         let is_inward = is_this_machine(&url) && !self.base("https").is_ok_and(|base| is_this_machine(&base));
-        if is_inward || !self.network.is_safe(&url) {
-            let reason = if is_inward { "is on this machine" } else { "has no TLS" };
-            return Err(self.fault(
-                request,
-                Fault::Final(format!("it points to `{}`, which {reason}", url.origin().ascii_serialization())),
-            ));
+        if is_inward {
+            return Err(self.fault(request, Fault::PointsToThisMachine { origin: url.origin().ascii_serialization() }));
         }
-        // The query is left out, since that of a redirect to a storage service is a credential.
-        let shown = format!("{} {}{}", request.method, url.origin().ascii_serialization(), url.path());
+        if !self.network.is_safe(&url) {
+            return Err(self.fault(request, Fault::PointsToPlainHttp { origin: url.origin().ascii_serialization() }));
+        }
+        let shown = request.describe(&url);
         let mut builder = self.network.client(&url)?.request(request.method.clone(), url);
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
@@ -265,19 +286,19 @@ impl Endpoint {
         if let Some(authorization) = authorization {
             builder = builder.header(AUTHORIZATION, authorization);
         }
-        if let Some(body) = upload.and_then(Upload::take_body).or_else(|| request.body.clone().map(Into::into)) {
+        if let Some(body) = upload.and_then(UploadBody::take_body).or_else(|| request.body.clone().map(Into::into)) {
             builder = builder.body(body);
         }
-        let patience = self.network.transport.stall_timeout;
-        let silence = async {
+        let timeout = self.network.transport.stall_timeout;
+        let stalled = async {
             match upload {
-                Some(upload) => upload.stalled(patience).await,
-                None => tokio::time::sleep(patience).await,
+                Some(upload) => upload.stalled(timeout).await,
+                None => tokio::time::sleep(timeout).await,
             }
         };
         let result = tokio::select! {
-            response = builder.send() => response.map_err(|error| classify(&error)),
-            () = silence => Err(Fault::Silent(patience)),
+            response = builder.send() => response.map_err(classify),
+            () = stalled => Err(Fault::Silent(timeout)),
         };
         match &result {
             Ok(response) => self.network.reporter.request(&format_args!("{shown}: {}", response.status())),
@@ -287,7 +308,7 @@ impl Endpoint {
     }
 
     /// Turns the statuses that are worth another try into errors.
-    async fn screen(&self, request: &Request, response: Response) -> Result<Response> {
+    async fn fail_if_transient(&self, request: &Request, response: Response) -> Result<Response> {
         let wait = response.headers().get(RETRY_AFTER).and_then(|value| parse_retry_after(value.to_str().ok()?));
         let is_throttled = response.status() == StatusCode::TOO_MANY_REQUESTS
             || response.status() == StatusCode::SERVICE_UNAVAILABLE && wait.is_some();
@@ -303,9 +324,9 @@ impl Endpoint {
         if let Some(error) = self.restricted(request, &reply) {
             return Err(error);
         }
-        let summary = reply.summary();
+        let answer = self.answer(&reply);
         Err(self
-            .fault(request, if is_throttled { Fault::Throttled(summary, wait) } else { Fault::Interrupted(summary) }))
+            .fault(request, if is_throttled { Fault::Throttled { answer, wait } } else { Fault::Transient(answer) }))
     }
 }
 

@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Registry;
-use super::message::{Reply, Request};
+use super::message::Reply;
+use crate::Cause;
 use crate::oci::manifest::null_as_default;
-use crate::oci::{Descriptor, Digest, Error, Fault, Repository, Restriction, Result, Tag, media};
+use crate::oci::{Descriptor, Digest, Fault, Repository, Result, Tag, media};
 
 const MAX_TAGS: usize = 100_000;
 /// Artifact Registry ends a list at this many tags or images, and gives no sign that there are more.
@@ -35,15 +36,15 @@ struct ReferrerPage {
     manifests: Vec<Descriptor>,
 }
 
-/// Why a page of tags is being asked for.
+/// Where the address of a page of tags came from.
 #[derive(Clone, Copy, Eq, PartialEq)]
-enum Lead {
+enum PageSource {
     First,
     Link,
     /// The link was broken, so there is more, and `last=` is the only way to it.
     BrokenLink,
     /// The page looked full, so there may be more.
-    Hunch,
+    Guess,
 }
 
 fn next_link(reply: &Reply) -> Option<String> {
@@ -66,7 +67,7 @@ impl Registry {
             self.request(Method::GET, repository, "tags/list", format!("list the tags of `{repository}`"));
         // Some registries ignore the page size.
         request.max_reply_size = 32 << 20;
-        let refusal = |reason: String| self.endpoint.fault(&request, Fault::Final(reason));
+        let failed = |fault| self.endpoint.fault(&request, fault);
         let mut page_size = Some(PAGE_SIZE);
         let own_target = |page_size: Option<usize>, last: Option<&String>| {
             let pairs = page_size
@@ -79,58 +80,62 @@ impl Registry {
                 url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
             )
         };
-        let (mut tags, mut visited) = (IndexSet::<String>::new(), HashSet::new());
-        let (mut target, mut lead, mut pages) = (own_target(page_size, None), Lead::First, 0);
+        let mut tags = IndexSet::<String>::new();
+        let mut visited = HashSet::new();
+        let (mut target, mut source) = (own_target(page_size, None), PageSource::First);
+        let mut pages = 0;
         let mut images = HashSet::new();
         loop {
             if pages == max_pages {
                 return Ok(None);
             }
             if !visited.insert(target.clone()) || pages > MAX_TAGS {
-                return Err(self.endless(&request));
+                return Err(failed(Fault::EndlessPages));
             }
             let mut page_request = request.clone();
             page_request.target = target;
             let reply = self.endpoint.fetch(&page_request).await?;
-            (target, lead) = match (reply.status, lead) {
+            (target, source) = match (reply.status, source) {
                 (status, _) if status.is_success() => {
                     let page: TagPage = serde_json::from_slice(&reply.body)
-                        .map_err(|error| refusal(format!("its list is invalid: {error}")))?;
+                        .map_err(|error| failed(Fault::InvalidList(Cause::new(error))))?;
                     let (before, length) = (tags.len(), page.tags.len());
                     tags.extend(page.tags);
                     images.extend(page.manifest.into_keys());
                     pages += 1;
                     match next_link(&reply) {
                         _ if tags.len() > MAX_TAGS => {
-                            return Err(refusal(format!("it has more than the limit of {MAX_TAGS} tags")));
+                            return Err(failed(Fault::TooManyTags { limit: MAX_TAGS }));
                         }
-                        _ if tags.len() == before && length > 0 && lead == Lead::BrokenLink => {
-                            return Err(refusal("its link to the next page is broken, and it ignores `last`".into()));
+                        _ if tags.len() == before && length > 0 && source == PageSource::BrokenLink => {
+                            return Err(failed(Fault::BrokenPaging));
                         }
-                        Some(link) => (link, Lead::Link),
+                        Some(link) => (link, PageSource::Link),
                         // Nexus sends full pages with no link, and a server may cap the size at any round number.
                         None if tags.len() > before
-                            && (length % 50 == 0 || lead != Lead::First && length >= before / (pages - 1).max(1)) =>
+                            && (length % 50 == 0
+                                || source != PageSource::First && length >= before / (pages - 1).max(1)) =>
                         {
-                            (own_target(page_size, tags.last()), Lead::Hunch)
+                            (own_target(page_size, tags.last()), PageSource::Guess)
                         }
                         None => break,
                     }
                 }
-                (StatusCode::NOT_FOUND, Lead::First) => return Ok(None),
+                (StatusCode::NOT_FOUND, PageSource::First) => return Ok(None),
                 // A registry may refuse a page size that it finds too large.
-                (status, Lead::First) if matches!(status.as_u16(), 400 | 405 | 413) && page_size.take().is_some() => {
-                    (own_target(None, None), Lead::First)
+                (status, PageSource::First)
+                    if matches!(status.as_u16(), 400 | 405 | 413) && page_size.take().is_some() =>
+                {
+                    (own_target(None, None), PageSource::First)
                 }
                 // Behind a path prefix, Nexus writes links that lead nowhere.
-                (_, Lead::Link) => (own_target(page_size, tags.last()), Lead::BrokenLink),
+                (_, PageSource::Link) => (own_target(page_size, tags.last()), PageSource::BrokenLink),
                 _ => return Err(self.endpoint.unexpected(&request, &reply)),
             };
         }
         let is_google = !images.is_empty() || repository.host().as_str().ends_with(".pkg.dev");
         if is_google && [tags.len(), images.len()].contains(&SILENT_CUT) {
-            let reason = format!("the list ends at exactly {SILENT_CUT} entries, where this registry cuts it short");
-            return Err(self.endpoint.fault(&request, Fault::Restricted(reason, Restriction::TagList)));
+            return Err(failed(Fault::ListCut { length: SILENT_CUT }));
         }
         Ok(Some(tags.iter().filter_map(|tag| tag.parse().ok()).collect()))
     }
@@ -153,14 +158,14 @@ impl Registry {
             match serde_json::from_slice::<ReferrerPage>(&reply.body) {
                 Ok(page) if reply.status.is_success() => referrers.extend(page.manifests),
                 // Quay has the API, but refuses it for a subject that is not there yet.
-                _ if page_number == 0 && reply.summary().contains("MANIFEST_INVALID") => return Ok(None),
+                _ if page_number == 0 && reply.words().contains("MANIFEST_INVALID") => return Ok(None),
                 // The specification says 404. Artifactory says 406, and some answer any unknown path with a web page.
                 _ if page_number == 0 && (is_web_page || matches!(reply.status.as_u16(), 400 | 404..=406 | 501)) => {
                     self.without_referrers_api.lock().insert(repository.clone());
                     return Ok(None);
                 }
                 Err(error) if reply.status.is_success() => {
-                    return Err(self.endpoint.fault(&request, Fault::Final(format!("its list is invalid: {error}"))));
+                    return Err(self.endpoint.fault(&request, Fault::InvalidList(Cause::new(error))));
                 }
                 _ => return Err(self.endpoint.unexpected(&request, &reply)),
             }
@@ -169,10 +174,6 @@ impl Registry {
                 None => return Ok(Some(referrers)),
             }
         }
-        Err(self.endless(&request))
-    }
-
-    fn endless(&self, request: &Request) -> Error {
-        self.endpoint.fault(request, Fault::Final("its pages never end".into()))
+        Err(self.endpoint.fault(&request, Fault::EndlessPages))
     }
 }

@@ -6,7 +6,7 @@ use reqwest::{Method, Response, StatusCode};
 use url::Url;
 
 use super::auth::Scope;
-use crate::diagnostic::{Excerpt, joined};
+use crate::diagnostic::joined;
 use crate::oci::Manifest;
 
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub(super) struct Request {
     pub method: Method,
     /// A path on the registry, or a whole URL that the registry gave us.
     pub target: String,
+    /// The path that xpkg first asked for, which unlike a later `target` is known to hold no secret.
+    pub public_path: String,
     pub scopes: Vec<Scope>,
     /// Completes "failed to ...".
     pub action: String,
@@ -28,6 +30,7 @@ impl Request {
     pub fn new(method: Method, target: String, scopes: Vec<Scope>, action: String) -> Self {
         Self {
             method,
+            public_path: target.clone(),
             target,
             scopes,
             action,
@@ -46,6 +49,19 @@ impl Request {
     pub fn body(self, body: Bytes) -> Self {
         // Some registries demand the length even when it is zero.
         Self { body: Some(body.clone()), ..self.header(CONTENT_LENGTH, body.len().to_string()) }
+    }
+
+    /// How a log shows this request when it goes to `url`.
+    ///
+    /// The address of an upload or of a redirect to storage is a credential. Most registries put the
+    /// secret part in the query, but nothing stops one from putting it in the path.
+    pub fn describe(&self, url: &Url) -> String {
+        let origin = url.origin().ascii_serialization();
+        match url.path().strip_prefix(&self.public_path) {
+            Some("") => format!("{} {origin}{}", self.method, self.public_path),
+            Some(_) => format!("{} {origin}{}...", self.method, self.public_path),
+            None => format!("{} {origin}/...", self.method),
+        }
     }
 
     /// The path of the repository, if this request is part of a write to it.
@@ -81,18 +97,15 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The status with the registry's own words. Other bodies may echo the request, so they are left out.
-    pub fn summary(&self) -> String {
+    /// The codes and messages of the registry's errors, for matching. To show them, use `Endpoint::answer`.
+    ///
+    /// A body of any other form gives nothing, since it may echo the whole request.
+    pub fn words(&self) -> String {
         let json: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let errors = json["errors"].as_array().into_iter().flatten().take(3);
         // Quay gives the reason for an invalid manifest only in the detail.
         let fields = ["/code", "/message", "/detail/message"];
-        match joined(
-            errors.map(|error| joined(fields.iter().filter_map(|field| error.pointer(field)?.as_str()), ": ")),
-            "; ",
-        ) {
-            words if words.is_empty() => self.status.to_string(),
-            words => format!("{} ({})", self.status, Excerpt(&words)),
-        }
+        let words = errors.map(|error| joined(fields.iter().filter_map(|field| error.pointer(field)?.as_str()), ": "));
+        joined(words, "; ")
     }
 }

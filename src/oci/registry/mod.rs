@@ -9,6 +9,7 @@ mod message;
 mod network;
 mod restrictions;
 mod throttle;
+mod upload_body;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -25,34 +26,36 @@ use self::message::{Reply, Request};
 pub use self::network::Transport;
 pub(crate) use self::network::{Network, root_cause};
 use super::retry::retry;
-use super::store::{BlobSource, BlobStream, Store, WritableStore};
-use super::{Descriptor, Digest, Error, Fault, Identifier, Manifest, Repository, Restriction, Result, Tag, media};
-use crate::Warning;
+use super::store::{BlobSource, BlobStream, Store, StoreKind, WritableStore};
+use super::{
+    Descriptor, Digest, Error, Fault, Identifier, Manifest, ManifestError, Repository, Restriction, Result, Tag, media,
+};
+use crate::{Cause, Warning};
 
 const MANIFEST_TYPES: [&str; 4] = [media::INDEX, media::IMAGE, media::DOCKER_INDEX, media::DOCKER_IMAGE];
 
 /// The rights to ask for. Asking for all that a job needs at once saves a token.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub(super) enum Access {
+pub(super) enum Permission {
     Pull,
     Push,
 }
 
 pub(super) struct Registry {
     endpoint: Arc<Endpoint>,
-    access: Access,
+    permission: Permission,
     /// Kept by repository, since some registries enable the API for each one.
     without_referrers_api: Mutex<HashSet<Repository>>,
 }
 
 impl Registry {
-    pub fn new(endpoint: Arc<Endpoint>, access: Access) -> Self {
-        Self { endpoint, access, without_referrers_api: Mutex::default() }
+    pub fn new(endpoint: Arc<Endpoint>, permission: Permission) -> Self {
+        Self { endpoint, permission, without_referrers_api: Mutex::default() }
     }
 
     fn request(&self, method: Method, repository: &Repository, tail: &str, action: String) -> Request {
         let path = path_of(repository);
-        Request::new(method, format!("/v2/{path}/{tail}"), vec![Scope::new(path, self.access)], action)
+        Request::new(method, format!("/v2/{path}/{tail}"), vec![Scope::new(path, self.permission)], action)
     }
 
     fn manifest_request(&self, method: Method, repository: &Repository, identifier: &Identifier) -> Request {
@@ -76,14 +79,14 @@ impl Registry {
     }
 
     /// Fails with the reason why a manifest was refused, unless its tag holds it all the same.
-    async fn excuse_refusal(
+    async fn check_refused_write(
         &self,
         request: &Request,
         reply: &Reply,
-        place: (&Repository, &Identifier),
+        repository: &Repository,
+        identifier: &Identifier,
         offered: Digest,
     ) -> Result<()> {
-        let (repository, identifier) = place;
         let held = match identifier {
             Identifier::Tag(_) => self.digest_of(repository, identifier).await.ok().flatten(),
             Identifier::Digest(_) => None,
@@ -93,7 +96,8 @@ impl Registry {
             Some(held) if held == offered => Ok(()),
             Some(_) if restrictions::forbids_overwriting(reply) => {
                 Err(self.endpoint.restricted(request, reply).unwrap_or_else(|| {
-                    self.endpoint.fault(request, Fault::Restricted(reply.summary(), Restriction::ImmutableTag))
+                    let answer = self.endpoint.answer(reply);
+                    self.endpoint.fault(request, Fault::Restricted { answer, restriction: Restriction::ImmutableTag })
                 }))
             }
             _ => Err(self.endpoint.unexpected(request, reply)),
@@ -113,12 +117,12 @@ fn announced_digest(reply: &Reply) -> Option<Digest> {
 
 /// Refuses a manifest that is served as one kind and calls itself another, since two readers would differ on it.
 /// A `Content-Type` that names no kind of manifest, as from a file server, says nothing.
-fn parse_manifest(reply: &Reply) -> Result<Manifest, String> {
+fn parse_manifest(reply: &Reply) -> Result<Manifest, ManifestError> {
     let manifest = Manifest::parse(reply.body.clone())?;
     let served = reply.header("content-type").and_then(|value| value.split(';').next()).map(str::trim);
     match (served.filter(|served| MANIFEST_TYPES.contains(served)), manifest.declared_media_type()) {
         (Some(served), Some(declared)) if served != declared => {
-            Err(format!("it is served as {served}, but its media type is {declared}"))
+            Err(ManifestError::WrongMediaType { served: served.into(), declared: declared.into() })
         }
         _ => Ok(manifest),
     }
@@ -126,8 +130,8 @@ fn parse_manifest(reply: &Reply) -> Result<Manifest, String> {
 
 #[async_trait]
 impl Store for Registry {
-    fn label(&self) -> Option<String> {
-        None
+    fn kind(&self) -> StoreKind<'_> {
+        StoreKind::Registry
     }
 
     async fn manifest(&self, repository: &Repository, identifier: &Identifier) -> Result<Option<Manifest>> {
@@ -139,9 +143,11 @@ impl Store for Registry {
             {
                 return Err(Error::Corrupt { place: repository.to_string(), digest, remote: true, attempts: 1 });
             }
-            let malformed =
-                |reason| Error::Malformed { what: repository.at(identifier.clone()).to_string(), reason, remote: true };
-            parse_manifest(&reply).map(Some).map_err(malformed)
+            parse_manifest(&reply).map(Some).map_err(|error| Error::Malformed {
+                what: repository.at(identifier.clone()).to_string(),
+                cause: Cause::new(error),
+                remote: true,
+            })
         })
         .await
     }
@@ -213,19 +219,16 @@ impl WritableStore for Registry {
             .body(manifest.bytes().clone());
         let reply = retry(|| async {
             let reply = self.endpoint.fetch(&request).await?;
-            // We have just seen the parts land, so the registry is behind, or another writer is at them.
-            if reply.status == StatusCode::BAD_REQUEST && reply.summary().contains("BLOB_UNKNOWN") {
-                return Err(self.endpoint.fault(&request, Fault::Interrupted(reply.summary())));
+            // The registry has just accepted every part. So it lags, or another client is uploading the same blob.
+            if reply.status == StatusCode::BAD_REQUEST && reply.words().contains("BLOB_UNKNOWN") {
+                return Err(self.endpoint.fault(&request, Fault::Transient(self.endpoint.answer(&reply))));
             }
             if !reply.status.is_success() {
-                self.excuse_refusal(&request, &reply, (repository, &identifier), manifest.digest()).await?;
+                self.check_refused_write(&request, &reply, repository, &identifier, manifest.digest()).await?;
             }
             // A registry that rewrites manifests would break every lock and signature.
             match announced_digest(&reply).filter(|stored| *stored != manifest.digest()) {
-                Some(stored) => Err(self.endpoint.fault(
-                    &request,
-                    Fault::Interrupted(format!("it stored {stored} in place of {}", manifest.digest())),
-                )),
+                Some(stored) => Err(self.endpoint.fault(&request, Fault::Rewritten { stored })),
                 None => Ok(reply),
             }
         });

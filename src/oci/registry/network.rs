@@ -10,10 +10,13 @@ use url::Url;
 
 use crate::oci::reference::is_loopback;
 use crate::oci::{Error, Fault, Host, Manifest, Result};
-use crate::{Reporter, files};
+use crate::{Cause, Reporter, files};
 
 /// TLS settings and timeouts. Proxies come from `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+///
+/// Start from [`Transport::default`], and set the fields that you need.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Transport {
     /// PEM files of authorities to trust beside the system's.
     pub ca_files: Vec<PathBuf>,
@@ -77,8 +80,6 @@ impl Network {
     }
 
     fn build(&self, route: Route) -> Result<reqwest::Client> {
-        let unusable =
-            |what: String, error: reqwest::Error| Error::Setup(format!("cannot use {what}: {}", root_cause(&error)));
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("xpkg/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -94,7 +95,7 @@ impl Network {
         for path in &self.transport.ca_files {
             match Certificate::from_pem_bundle(&files::read(path, Manifest::MAX_SIZE)?) {
                 Ok(certificates) if !certificates.is_empty() => roots.extend(certificates),
-                _ => return Err(Error::Setup(format!("`{}` holds no PEM certificate", path.display()))),
+                _ => return Err(Error::NoCertificate { path: path.clone() }),
             }
         }
         builder =
@@ -107,10 +108,10 @@ impl Network {
                 .map(|path| files::read(path, Manifest::MAX_SIZE))
                 .collect::<Result<_, _>>()?;
             let identity = Identity::from_pem(&parts.join(&b'\n'))
-                .map_err(|error| unusable(format!("the client certificate `{}`", first.display()), error))?;
+                .map_err(|_| Error::ClientCertificate { path: first.clone() })?;
             builder = builder.identity(identity);
         }
-        builder.build().map_err(|error| unusable("the TLS settings".into(), error))
+        builder.build().map_err(|error| Error::TlsSettings(HttpError::cause(error)))
     }
 }
 
@@ -121,15 +122,30 @@ pub(crate) fn root_cause(error: &reqwest::Error) -> String {
         .map_or_else(|| "the request failed".into(), ToString::to_string)
 }
 
-pub(super) fn classify(error: &reqwest::Error) -> Fault {
-    let cause = root_cause(error);
+/// An error of the HTTP client, shown as its innermost cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", root_cause(.0))]
+struct HttpError(#[source] reqwest::Error);
+
+impl HttpError {
+    /// Drops the URL, which may be signed, so that a caller who prints every source does not show it.
+    fn cause(error: reqwest::Error) -> Cause {
+        Cause::new(Self(error.without_url()))
+    }
+}
+
+pub(super) fn classify(error: reqwest::Error) -> Fault {
+    let text = root_cause(&error);
     // rustls errors reach us wrapped in I/O errors that hide their type.
-    let is_tls = ["certificate", "corrupt message", "fatal alert"].iter().any(|words| cause.contains(words));
-    let is_cut = ["reset", "eof", "closed"].iter().any(|word| cause.contains(word));
-    match () {
-        () if is_tls => Fault::Tls(cause),
-        () if error.is_builder() => Fault::Final(cause),
-        () if error.is_connect() && !is_cut => Fault::Unreachable(cause),
-        () => Fault::Interrupted(cause),
+    let is_tls = ["certificate", "corrupt message", "fatal alert"].iter().any(|words| text.contains(words));
+    let is_cut = ["reset", "eof", "closed"].iter().any(|word| text.contains(word));
+    if is_tls {
+        Fault::Tls(HttpError::cause(error))
+    } else if error.is_builder() {
+        Fault::InvalidRequest(HttpError::cause(error))
+    } else if error.is_connect() && !is_cut {
+        Fault::Unreachable(HttpError::cause(error))
+    } else {
+        Fault::Interrupted(HttpError::cause(error))
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn warnings(headers: &HeaderMap) -> Vec<String> {
 
 /// The rule behind a refusal, where the registry's words name one.
 pub(super) fn restriction(reply: &Reply, is_for_writing: bool) -> Option<Restriction> {
-    let words = reply.summary().to_lowercase();
+    let words = reply.words().to_lowercase();
     let says = |phrase| words.contains(phrase);
     Some(match reply.status.as_u16() {
         429 if is_out_of_pulls(reply) => Restriction::Pulls,
@@ -64,7 +64,7 @@ pub(super) fn restriction(reply: &Reply, is_for_writing: bool) -> Option<Restric
 
 /// Whether a refusal to write a tag that holds something else is about just that.
 pub(super) fn forbids_overwriting(reply: &Reply) -> bool {
-    let words = reply.summary().to_lowercase();
+    let words = reply.words().to_lowercase();
     matches!(reply.status, StatusCode::FORBIDDEN | StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED)
         || ["immutab", "already exists", "cannot be updated", "updating assets"]
             .iter()
