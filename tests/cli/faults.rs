@@ -1,6 +1,5 @@
 //! Faults that pass and faults that persist, from a real registry behind the test proxy.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
@@ -8,8 +7,9 @@ use serde_json::json;
 use crate::need;
 use crate::support::fixture::digest;
 use crate::support::proxy::modes::{self, Paging, always, refusal};
-use crate::support::proxy::{Action, Answer, Auth, Mode, Options, Proxy, first, mode};
+use crate::support::proxy::{Action, Answer, Auth, Mode, Options, Proxy, Seen, first, mode};
 use crate::support::registry::Registry;
+use crate::support::{Run, Sandbox};
 use crate::transport::{SOURCE, guarded, large_package};
 use crate::world::{Graph, serve, signed_platform};
 
@@ -49,22 +49,25 @@ fn downloads_survive_resets_corruption_and_silence() {
         .exits(3)
         .reports("does not match");
     assert!(!sandbox.path("bad.xpkg").exists() && !registry.storage("repositories/org/y/_manifests").exists());
-    proxy.set([first(usize::MAX, "GET", "/tags/", || Action::Stall)]);
-    sandbox
-        .xpkg(&format!("versions {}/org/provider-x --stall-timeout 500ms", proxy.host))
-        .exits(3)
-        .reports(&proxy.host)
-        .reports("silent");
 }
 
 #[test]
-fn a_silent_stream_is_given_up_and_resumed_under_default_settings() {
-    let (sandbox, layer) = large_package();
-    let registry = need!(serve(&sandbox, "source", "r.test"));
-    let proxy = Proxy::plain(&registry.host);
-    proxy.set([first(1, "GET", &layer, || Action::StallBody)]);
-    sandbox.xpkg(&format!("pull {}/org/provider-x:v1.0.0", proxy.host)).ok();
-    assert!(proxy.take_log().iter().any(|seen| seen.is("GET", &layer) && seen.header("range").starts_with("bytes=")));
+fn a_registry_that_stays_silent_is_given_up_after_four_attempts() {
+    let proxy = Proxy::plain(&need!(Registry::start()).host);
+    proxy.set([first(usize::MAX, "GET", "/tags/", || Action::Stall)]);
+    Sandbox::new()
+        .xpkg(&format!("versions {}/org/provider-x --stall-timeout 500ms", proxy.host))
+        .exits(3)
+        .reports(&proxy.host)
+        .reports("silent for 500ms (tried 4 times)");
+}
+
+#[test]
+fn the_command_and_the_library_give_up_on_silence_after_twenty_seconds_by_default() {
+    let help = Sandbox::new().xpkg("pull --help").ok().stdout;
+    let (_, described) = help.split_once("--stall-timeout").unwrap();
+    assert!(described.split_once("[default: ").unwrap().1.starts_with("20s]"), "{described}");
+    assert_eq!(xpkg::oci::Transport::default().stall_timeout, Duration::from_secs(20));
 }
 
 #[test]
@@ -90,67 +93,85 @@ fn uploads_survive_resets_silence_and_a_rejected_token() {
 }
 
 #[test]
-fn a_mirror_survives_a_fifth_of_all_requests_failing_and_heeds_retry_after() {
+fn a_mirror_survives_a_fifth_of_all_requests_failing() {
     let sandbox = signed_platform();
     let (source, target) = (need!(serve(&sandbox, "upstream", "registry.example.com")), need!(Registry::start()));
     let [from, to] = [&source, &target].map(|registry| Proxy::with_tokens(&registry.host, Duration::ZERO));
     let flaky = |seed| {
         let random = parking_lot::Mutex::new(fastrand::Rng::with_seed(seed));
-        mode(move |_| {
-            Some(random.lock().u16(..15))
-                .filter(|roll| *roll < 3)
-                .map_or(Action::Pass, |roll| Action::Reply(refusal([500, 502, 503][usize::from(roll)], "UNAVAILABLE")))
+        mode(move |_| match random.lock().usize(..15) {
+            roll @ ..3 => Action::Reply(refusal([500, 502, 503][roll], "UNAVAILABLE")),
+            _ => Action::Pass,
         })
     };
     from.set([flaky(1)]);
     to.set([flaky(2)]);
     sandbox.xpkg(&format!("mirror --mirror registry.example.com={} --to {}/m", from.host, to.host)).ok();
     sandbox.xpkg(&format!("mirror --check --mirror oci:upstream --to {}/m", target.host)).ok().never_says("warning");
+}
 
-    let list = format!("versions {}/acme/platform", from.host);
-    from.set([first(1, "GET", "/tags/", || Action::Reply(refusal(429, "TOOMANYREQUESTS").header("retry-after", 1)))])
-        .take_log();
-    sandbox.xpkg(&list).ok();
-    let log = from.take_log();
-    assert!(log[log.len() - 1].at - log[log.len() - 2].at >= Duration::from_secs(1));
-    from.set([always("GET", "/tags/", refusal(429, "TOOMANYREQUESTS").header("retry-after", 21_600))]);
-    sandbox.xpkg(&list).exits(3).reports(&from.host).reports("429");
-    from.set([always("GET", "/tags/", refusal(500, "BROKEN\u{1b}[2J"))]);
-    sandbox.xpkg(&list).exits(3).reports(&from.host).reports("500").reports("BROKEN").never_says("\u{1b}");
+/// Lists the versions of one package through a proxy with `fault`, and gives the requests that it saw.
+fn list_through(fault: Mode) -> Option<(Run, Vec<Seen>)> {
+    let graph = Graph::new(&["p:v1.0.0"]);
+    let registry = serve(&graph.sandbox, "upstream", "r.test")?;
+    let proxy = Proxy::plain(&registry.host);
+    proxy.set([fault]);
+    let run = graph.sandbox.xpkg(&format!("versions r.test/org/p --mirror r.test={}", proxy.host));
+    Some((run, proxy.take_log()))
+}
+
+#[test]
+fn a_retry_comes_no_sooner_than_the_registry_asks() {
+    let busy = || Action::Reply(refusal(429, "TOOMANYREQUESTS").header("retry-after", 1));
+    let (run, log) = need!(list_through(first(1, "GET", "/tags/", busy)));
+    assert_eq!(run.ok().line(), "v1.0.0");
+    assert!(log[1].at - log[0].at >= Duration::from_secs(1));
+}
+
+#[test]
+fn a_wait_of_hours_is_not_sat_out() {
+    let busy = refusal(429, "TOOMANYREQUESTS").header("retry-after", 21_600);
+    let (run, log) = need!(list_through(always("GET", "/tags/", busy)));
+    run.exits(3).reports("429").reports("a wait of 21600s");
+    assert_eq!(log.len(), 1);
+}
+
+#[test]
+fn a_server_error_that_persists_is_reported_in_the_registrys_words() {
+    let (run, log) = need!(list_through(always("GET", "/tags/", refusal(500, "BROKEN\u{1b}[2J"))));
+    run.exits(3).reports("127.0.0.1:").reports("500").reports("BROKEN").never_says("\u{1b}");
+    assert_eq!(log.len(), 10);
 }
 
 #[test]
 fn a_registry_that_limits_the_rate_gets_fewer_requests_at_once() {
     let mut graph = Graph::new(&[]);
-    (0..40).for_each(|index| drop(graph.publish(&format!("p{index}:v1.0.0"), |package| package)));
+    let mut top = "top:v1.0.0".to_owned();
+    for index in 0..40 {
+        graph.publish(&format!("p{index}:v1.0.0"), |package| package);
+        top.push_str(&format!(" p{index}=v1.0.0"));
+    }
+    graph.publish(&top, |package| package);
     let registry = need!(serve(&graph.sandbox, "upstream", "r.test"));
+    // The delay makes requests overlap, so that a client with no limit would have 40 waiting.
     let proxy = Proxy::start(&registry.host, Options { delay: Duration::from_millis(20), ..Options::default() });
-    let (recent, refused) =
-        (parking_lot::Mutex::new(Vec::<std::time::Instant>::new()), std::sync::Arc::new(AtomicUsize::new(0)));
-    let counter = refused.clone();
-    proxy.set([mode(move |seen| {
-        let mut recent = recent.lock();
-        recent.retain(|earlier| seen.at.saturating_duration_since(*earlier) < Duration::from_millis(20));
-        if recent.len() >= 4 {
-            counter.fetch_add(1, Ordering::Relaxed);
-            return Action::Reply(refusal(429, "TOOMANYREQUESTS"));
-        }
-        recent.push(seen.at);
-        Action::Pass
-    })]);
-    let roots: Vec<_> = (0..40).map(|index| format!("p{index}=v1.0.0")).collect();
-    graph
-        .want(&roots.iter().map(String::as_str).collect::<Vec<_>>())
-        .xpkg(&format!("lock --mirror r.test={}", proxy.host))
-        .ok();
-    // Without slowing down, each of the 120 requests would be refused several times.
-    assert!((1..160).contains(&refused.load(Ordering::Relaxed)), "{refused:?}");
+    proxy.set([first(1, "GET", "/tags/", || Action::Reply(refusal(429, "TOOMANYREQUESTS")))]);
+    graph.want(&["top=*"]).xpkg(&format!("lock --mirror r.test={}", proxy.host)).ok();
+
+    // The limit falls to one. It then takes about N answers to raise it from N, so it grows as a square root.
+    let log = proxy.take_log();
+    assert!(log.len() > 40);
+    for (earlier, seen) in log.iter().enumerate() {
+        assert!(seen.others_waiting <= (2 * earlier).isqrt(), "{} beside request {earlier}", seen.others_waiting);
+    }
 }
 
 #[test]
 fn every_paging_style_gives_the_whole_list_or_an_error() {
     let mut graph = Graph::new(&["p:v1.0.0"]);
-    (1..120).for_each(|minor| graph.layout.alias(&format!("r.test/org/p:v1.{minor}.0"), "r.test/org/p:v1.0.0"));
+    for minor in 1..120 {
+        graph.layout.alias(&format!("r.test/org/p:v1.{minor}.0"), "r.test/org/p:v1.0.0");
+    }
     graph.layout.save();
     let registry = need!(serve(&graph.sandbox, "upstream", "r.test"));
     let proxy = Proxy::with_tokens(&registry.host, Duration::ZERO);

@@ -1,6 +1,8 @@
 //! Mirrors, archives, and what they look like after things go wrong.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::time::Duration;
 
 use crate::need;
@@ -226,12 +228,7 @@ fn a_killed_mirror_exposes_no_partial_image_and_the_rerun_sends_only_the_rest() 
         .next()
         .unwrap()
         .to_owned();
-    let arrivals = [
-        (to.host.as_str(), target.storage(&format!("blobs/sha256/{}/{shared}/data", &shared[..2]))),
-        ("oci:directory", graph.sandbox.path(format!("directory/blobs/sha256/{shared}"))),
-        ("oci:archive.tar", graph.sandbox.path(format!(".archive.tar.partial/blobs/sha256/{shared}"))),
-    ];
-    for (destination, arrived) in arrivals {
+    for destination in [to.host.as_str(), "oci:directory", "oci:archive.tar"] {
         let mirror = format!("mirror --mirror r.test={} --to {destination} --cache-dir xpkg.yaml/none", from.host);
         graph
             .sandbox
@@ -240,14 +237,12 @@ fn a_killed_mirror_exposes_no_partial_image_and_the_rerun_sends_only_the_rest() 
                 crate::support::repository("registry-fixtures/platform").display()
             ))
             .ok();
-        // The shared layer gets through, and one platform's config does not.
-        from.set([first(1, "GET", &arm_config, || Action::Stall)]);
-        let mut child = graph.sandbox.xpkg_command(&format!("-q {mirror}")).spawn().unwrap();
-        while !arrived.exists() {
-            assert!(child.try_wait().unwrap().is_none());
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        std::thread::sleep(Duration::from_millis(300));
+        // One platform's config never arrives. The other three images are copied, and the shared layer with them.
+        from.set([first(usize::MAX, "GET", &arm_config, || Action::Stall)]);
+        let mut child = graph.sandbox.xpkg_command(&mirror).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+        assert_eq!(lines.filter(|line| line.as_ref().unwrap().contains("Copied")).take(3).count(), 3);
+        assert_eq!(child.try_wait().unwrap(), None);
         child.kill().unwrap();
         child.wait().unwrap();
         graph.sandbox.xpkg(&format!("inspect {ACME}/function-compose:v0.1.0 --mirror {destination}")).ok();
@@ -307,9 +302,9 @@ fn damaged_archives_are_refused_and_their_paths_go_nowhere() {
 #[test]
 fn an_index_under_many_tags_has_its_platforms_put_once() {
     let ((mut graph, _), registry) = (family(), need!(Registry::start()));
-    (1..30).for_each(|minor| {
-        graph.layout.alias(&format!("r.test/org/provider-a:v1.{minor}.0"), "r.test/org/provider-a:v1.0.0")
-    });
+    for minor in 1..30 {
+        graph.layout.alias(&format!("r.test/org/provider-a:v1.{minor}.0"), "r.test/org/provider-a:v1.0.0");
+    }
     graph.layout.save();
     let proxy = Proxy::plain(&registry.host);
     graph.sandbox.xpkg(&format!("mirror --from oci:upstream --to {}", proxy.host)).ok();
@@ -348,4 +343,30 @@ fn a_path_is_not_taken_for_a_mirrors_host() {
     for path in ["platform.tar", "./packages", "/media/packages"] {
         Sandbox::new().xpkg(&format!("mirror --offline --to {path}")).exits(2).reports(&format!("`oci:{path}`"));
     }
+}
+
+/// A signed package in the layout `bare`, under the tag `v1` and no repository.
+fn under_a_bare_tag() -> Sandbox {
+    let sandbox = signed_platform();
+    sandbox.xpkg(&format!("copy oci:upstream:{ACME}/platform:v1.0.0 oci:bare:v1")).ok();
+    sandbox
+}
+
+#[test]
+fn an_image_with_no_name_is_shown_by_its_digest() {
+    let verdicts = under_a_bare_tag().xpkg("verify oci:bare:v1 --key cosign.pub --json").ok().json();
+    assert!(verdicts[0]["package"].as_str().unwrap().starts_with("sha256:"), "{verdicts}");
+}
+
+#[test]
+fn an_image_with_no_name_is_neither_signed_nor_mirrored() {
+    let sandbox = under_a_bare_tag();
+    for command in ["sign oci:bare:v1 --key cosign.key", "mirror --from oci:bare --to oci:copy"] {
+        sandbox.xpkg(command).exits(2).reports("oci:bare").never_says("unnamed");
+    }
+}
+
+#[test]
+fn no_typed_name_reaches_an_image_with_no_name() {
+    under_a_bare_tag().xpkg("inspect oci:bare:unnamed.invalid/image:v1").exits(3).reports("was not found");
 }

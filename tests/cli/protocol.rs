@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::need;
 use crate::support::parts::program;
 use crate::support::proxy::modes::{self, refusal};
-use crate::support::proxy::{Action, Answer, Gate, Proxy, Seen, first, mode};
+use crate::support::proxy::{Action, Answer, Gate, Proxy, Seen, first, mode, together};
 use crate::support::registry::Registry;
 use crate::transport::{SOURCE, large_package};
 use crate::world::{ACME, Graph, serve, signed_platform};
@@ -105,33 +105,20 @@ fn an_upload_that_failed_is_cancelled() {
     assert_eq!(cancelled, [log.iter().find(|seen| seen.is("PUT", &layer)).unwrap().path()]);
 }
 
-/// The longest run of requests of which each could have waited for the answer to the one before.
-///
-/// Every answer is held for `delay`, so a request that did wait is always counted. A busy machine
-/// can only add to the count.
-fn longest_chain(mut log: Vec<Seen>, delay: Duration) -> usize {
-    log.sort_by_key(|seen| seen.at);
-    log.dedup_by(|later, earlier| later.at < earlier.at + delay);
-    log.len()
-}
-
 #[test]
 fn a_small_push_takes_at_most_seven_round_trips() {
     let (graph, registry) = (Graph::new(&["p:v1.0.0"]), need!(Registry::start()));
     graph.sandbox.xpkg("pull r.test/org/p:v1.0.0 -o p.xpkg").ok();
-    let count = |milliseconds| {
-        let delay = Duration::from_millis(milliseconds);
-        let proxy = Proxy::with_tokens(&registry.host, delay);
-        graph.sandbox.xpkg(&format!("push {}/org/p{milliseconds}:v1.0.0", proxy.host)).ok();
-        // One more opens the first connection.
-        1 + longest_chain(proxy.take_log(), delay)
-    };
-    let mut counts = Vec::new();
-    assert!(
-        [300, 1000, 3000].into_iter().map(count).inspect(|count| counts.push(*count)).any(|count| count <= 7),
-        "{counts:?}"
-    );
-    println!("round trips: {counts:?}");
+    let proxy = Proxy::with_tokens(&registry.host, Duration::ZERO);
+    proxy.set([together(3, "HEAD", "/v2/"), together(2, "POST", "/uploads/"), together(2, "PUT", "/uploads/")]);
+    graph.sandbox.xpkg(&format!("push {}/org/p:v1.0.0", proxy.host)).ok();
+
+    // One round trip connects, and one brings the challenge, since nothing goes without a token after that.
+    let mut log = proxy.take_log();
+    log.retain(|seen| seen.path() == "/token" || !seen.header("authorization").is_empty());
+    let methods: Vec<_> = log.iter().map(|seen| seen.method.as_str()).collect();
+    let round_trips: [&[&str]; 5] = [&["GET"], &["HEAD"; 3], &["POST"; 2], &["PUT"; 2], &["PUT"]];
+    assert_eq!(methods, round_trips.concat());
 }
 
 #[test]

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::need;
 use crate::support::fixture::{Layout, Package};
-use crate::support::proxy::modes::{self, refusal};
-use crate::support::proxy::{Action, Auth, Authority, Options, Proxy, first, mode};
+use crate::support::proxy::modes::{self, always, refusal, refusal_saying};
+use crate::support::proxy::{Action, Answer, Auth, Authority, Options, Proxy, first, mode};
 use crate::support::registry::Registry;
 use crate::support::{Run, Sandbox};
 use crate::world::{Graph, serve, signed_platform};
@@ -111,9 +111,9 @@ fn tls_and_proxy_settings_cover_registry_token_and_blob_requests() {
         )
     };
     let (proxy, (certificate, key)) = (secure(false), authority.client_pems());
-    [("ca.pem", authority.pem()), ("client.pem", certificate), ("client.key", key)]
-        .iter()
-        .for_each(|(path, text)| sandbox.write(path, text));
+    sandbox.write("ca.pem", authority.pem());
+    sandbox.write("client.pem", certificate);
+    sandbox.write("client.key", key);
     let copy = format!("copy {SOURCE} {}/org/x:v1.0.0", proxy.host);
     sandbox.xpkg(&copy).exits(3).reports("certificate").reports("--ca-file");
     sandbox.xpkg(&format!("{copy} --ca-file ca.pem")).ok();
@@ -197,7 +197,9 @@ fn one_token_serves_many_scopes_unless_the_registry_grants_only_one() {
 #[test]
 fn a_token_for_many_long_names_still_fits_a_header() {
     let (mut graph, registry) = (Graph::new(&[]), need!(Registry::start()));
-    (0..32).for_each(|index| drop(graph.publish(&format!("p{index}:v1.0.0"), |package| package)));
+    for index in 0..32 {
+        graph.publish(&format!("p{index}:v1.0.0"), |package| package);
+    }
     let proxy = guarded(&registry, Auth { has_long_tokens: true, ..Auth::default() });
     let prefix = ["a-long-team-name"; 10].join("/");
     graph
@@ -258,4 +260,149 @@ fn a_helper_is_asked_again_when_its_login_expires_in_mid_push() {
         sandbox.xpkg(&format!("copy {SOURCE} {}/org/basic-{is_basic}:v1.0.0", proxy.host)).ok();
         assert_eq!(sandbox.read("../home/password"), "late");
     }
+}
+
+const SECRET: &str = "s3cret-s3cret";
+
+/// A registry that wants the login `ci:SECRET`, and the command that lists versions in it.
+fn wants_secret(registry: &Registry) -> (Proxy, String) {
+    let proxy = guarded(registry, Auth { login: Some("ci:s3cret-s3cret"), ..Auth::default() });
+    let list = format!("-v versions {}/org/x", proxy.host);
+    (proxy, list)
+}
+
+fn store_secret(sandbox: &Sandbox, proxy: &Proxy) {
+    let config = json!({"auths": {&proxy.host: {"username": "ci", "password": SECRET}}});
+    sandbox.write("../home/.docker/config.json", config.to_string());
+}
+
+#[test]
+fn a_malformed_docker_configuration_is_not_quoted() {
+    let (registry, sandbox) = (need!(Registry::start()), Sandbox::new());
+    let (proxy, list) = wants_secret(&registry);
+    let host = &proxy.host;
+    for config in [
+        format!(r#"{{"auths": {{"{host}": {{"auth": {SECRET}}}}}}}"#),
+        json!(SECRET).to_string(),
+        json!({"auths": SECRET}).to_string(),
+        json!({"auths": {host: SECRET}}).to_string(),
+        json!({"auths": {host: {"auth": SECRET}}}).to_string(),
+        json!({"auths": {host: {"auth": [SECRET]}}}).to_string(),
+    ] {
+        sandbox.write("../home/.docker/config.json", config);
+        sandbox.xpkg(&list).exits(3).reports("config.json` (").never_says("s3cret");
+    }
+}
+
+#[test]
+fn what_a_credential_helper_prints_is_not_shown() {
+    let (registry, mut sandbox) = (need!(Registry::start()), Sandbox::new());
+    let (_proxy, list) = wants_secret(&registry);
+    sandbox.write("../home/.docker/config.json", json!({"credsStore": "test"}).to_string());
+    for code in [0, 1] {
+        install_helper(&mut sandbox, &format!("echo '\"{SECRET}\"'; echo {SECRET} >&2; exit {code}"));
+        sandbox.xpkg(&list).exits(3).reports("docker-credential-test").never_says("s3cret");
+    }
+}
+
+#[test]
+fn a_token_reply_that_does_not_parse_is_not_quoted() {
+    let (registry, sandbox) = (need!(Registry::start()), Sandbox::new());
+    let (proxy, list) = wants_secret(&registry);
+    for body in [json!(SECRET), json!({"token": [SECRET]}), json!({"token": format!("{SECRET}\n")})] {
+        proxy.set([always("GET", "/token", Answer::new(200, body))]);
+        sandbox.xpkg(&list).exits(3).reports("its token service gave").never_says("s3cret");
+    }
+}
+
+#[test]
+fn a_login_that_a_token_service_quotes_is_masked() {
+    let (registry, sandbox) = (need!(Registry::start()), Sandbox::new());
+    let (proxy, list) = wants_secret(&registry);
+    store_secret(&sandbox, &proxy);
+    let words = format!("{SECRET} in {} has expired", BASE64_STANDARD.encode(format!("ci:{SECRET}")));
+    proxy.set([always("GET", "/token", refusal_saying(401, "UNAUTHORIZED", &words))]);
+    sandbox.xpkg(&list).exits(3).reports("*** in *** has expired").never_says("s3cret");
+}
+
+#[test]
+fn a_token_that_a_registry_quotes_is_masked() {
+    let (registry, sandbox) = (need!(Registry::start()), Sandbox::new());
+    let proxy = guarded(&registry, Auth { has_long_tokens: true, ..Auth::default() });
+    proxy.set([mode(|seen| {
+        let words = format!("{} is odd", seen.header("authorization"));
+        let answer = refusal_saying(409, "DENIED", &words).header("warning", format!("299 - \"{words}\""));
+        if seen.is("GET", "/tags/") { Action::Reply(answer) } else { Action::Pass }
+    })]);
+    let run = sandbox.xpkg(&format!("-v versions {}/org/x", proxy.host)).exits(3);
+    run.reports("says: Bearer *** is odd").reports("DENIED: Bearer *** is odd").never_says("token-");
+}
+
+/// A proxy that redirects each download to a signed address at one that hangs up.
+fn redirects_to_broken_storage(registry: &Registry) -> [Proxy; 2] {
+    let [proxy, storage] = [(); 2].map(|()| Proxy::plain(&registry.host));
+    storage.set([mode(|_| Action::Interrupt(None))]);
+    let signed = format!("http://ci:{SECRET}@{}/downloads/{SECRET}?signature={SECRET}", storage.host);
+    proxy.set([always("GET", "/manifests/", Answer::new(307, "").header("location", signed))]);
+    [proxy, storage]
+}
+
+#[test]
+fn the_signed_address_of_a_redirect_is_not_shown() {
+    let [proxy, storage] = redirects_to_broken_storage(&need!(Registry::start()));
+    let run = Sandbox::new().xpkg(&format!("-v inspect {}/org/x:v1.0.0", proxy.host)).exits(3);
+    run.reports(&format!("GET http://{}/...", storage.host)).never_says("s3cret");
+}
+
+#[test]
+fn the_signed_address_of_a_redirect_is_in_no_source_of_the_librarys_error() {
+    let [proxy, _storage] = redirects_to_broken_storage(&need!(Registry::start()));
+    let client = xpkg::oci::Client::new(xpkg::oci::Settings::default());
+    let image = client.image(&format!("{}/org/x:v1.0.0", proxy.host).parse().unwrap()).unwrap();
+    let error = tokio::runtime::Runtime::new().unwrap().block_on(image.manifest()).unwrap_err();
+    let sources: Vec<_> =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source()).collect();
+    assert!(sources.iter().any(|source| source.is::<reqwest::Error>()), "{sources:?}");
+    assert!(sources.iter().all(|source| !format!("{source} {source:?}").contains("s3cret")), "{sources:?}");
+}
+
+#[test]
+fn the_address_of_an_upload_is_not_shown() {
+    let (graph, registry) = (Graph::new(&["p:v1.0.0"]), need!(Registry::start()));
+    let proxy = Proxy::plain(&registry.host);
+    let query = format!("_state={SECRET}");
+    let opened = Answer::new(202, "").header("location", format!("/v2/org/p/blobs/uploads/{SECRET}?{query}"));
+    let quotes_query = mode(|seen| match seen.target.split_once('?') {
+        Some((_, query)) => Action::Reply(refusal_saying(400, "BLOB_UPLOAD_INVALID", query)),
+        None => Action::Pass,
+    });
+    proxy.set([always("POST", "/uploads/", opened), quotes_query]);
+    let run = graph.sandbox.xpkg(&format!("-v copy r.test/org/p:v1.0.0 {}/org/p:v1.0.0", proxy.host)).exits(3);
+    run.reports("/blobs/uploads/...").reports("BLOB_UPLOAD_INVALID: ***").never_says("s3cret");
+}
+
+#[test]
+fn the_login_in_a_proxy_variable_is_not_shown() {
+    let (registry, mut sandbox) = (need!(Registry::start()), Sandbox::new());
+    let proxy = Proxy::plain(&registry.host);
+    proxy.set([mode(|_| Action::Reply(Answer::new(407, "")))]);
+    sandbox.set("HTTP_PROXY", format!("http://ci:{SECRET}@{}", proxy.host));
+    let run = sandbox.xpkg("-v versions registry.test/org/x --plain-http registry.test").exits(3);
+    run.reports("407").never_says("s3cret");
+}
+
+#[test]
+fn a_client_key_that_cannot_be_used_is_not_quoted() {
+    let (registry, mut sandbox) = (need!(Registry::start()), Sandbox::new());
+    let (certificate, key) = Authority::new().client_pems();
+    let line_of_key = key.lines().nth(2).unwrap();
+    let list = format!("-v versions {}/org/x", registry.host);
+    sandbox.set("XPKG_CLIENT_CERT", "client.pem").write("client.pem", certificate);
+    for damaged in [key.replace('\n', " "), key.replace('\n', "\\n"), key.replace("-----END", "END")] {
+        sandbox.write("client.key", damaged);
+        let run = sandbox.xpkg(&format!("{list} --client-key client.key")).exits(2);
+        run.reports("cannot use the client certificate `client.pem`: it or its key").never_says(line_of_key);
+    }
+    let run = sandbox.set("XPKG_CLIENT_KEY", &key).xpkg(&list).exits(2);
+    run.reports("a private key, given where its file's name belongs").never_says(line_of_key);
 }

@@ -45,10 +45,10 @@ fn a_signed_platform_goes_into_and_out_of_each_vendors_stand_in() {
 fn a_rule_that_stops_a_push_is_named_with_the_way_out() {
     let (registry, (sandbox, layer)) = (need!(Registry::start()), large_package());
     let proxy = Proxy::with_tokens(&registry.host, Duration::ZERO);
-    for (index, vendors::Obstacle { vendor, mode, cause, way_out }) in vendors::obstacles().into_iter().enumerate() {
+    for (index, vendors::Obstacle { vendor, mode, cause, hint }) in vendors::obstacles().into_iter().enumerate() {
         proxy.set([mode]).take_log();
         let copy = format!("copy {SOURCE} {}/a/b/c/d/{vendor}{index}:v1.0.0", proxy.host);
-        sandbox.xpkg(&copy).exits(3).reports(&proxy.host).reports(cause).reports(way_out).never_says("tried");
+        sandbox.xpkg(&copy).exits(3).reports(&proxy.host).reports(cause).reports(hint).never_says("tried");
         assert!(proxy.take_log().iter().filter(|seen| seen.is("PUT", &layer)).count() <= 1, "{vendor}: {cause}");
     }
     proxy.set([vendors::needs_repository_in_project()]);
@@ -147,6 +147,7 @@ fn a_limit_by_the_minute_gets_more_attempts_than_a_fault() {
         graph.sandbox.xpkg(&format!("versions r.test/org/p --mirror r.test={}", proxy.host)).ok().line(),
         "v1.0.0"
     );
+    assert_eq!(proxy.take_log().iter().filter(|seen| seen.is("GET", "/tags/")).count(), 12);
 }
 
 #[test]

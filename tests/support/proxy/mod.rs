@@ -24,8 +24,8 @@ use parking_lot::{Condvar, Mutex};
 pub use self::tls::Authority;
 pub use self::tokens::Auth;
 
-type Fault = Box<dyn std::error::Error + Send + Sync>;
-type Body = UnsyncBoxBody<Bytes, Fault>;
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
@@ -38,6 +38,8 @@ pub struct Seen {
     pub headers: HeaderMap,
     pub is_http2: bool,
     pub at: Instant,
+    /// How many other requests were waiting for the start of their answer.
+    pub others_waiting: usize,
 }
 
 impl Seen {
@@ -128,6 +130,8 @@ struct State {
     client: Client<HttpConnector, Body>,
     modes: Mutex<Vec<Mode>>,
     log: Mutex<Vec<Seen>>,
+    /// Each request holds a clone until its answer starts.
+    waiting: Arc<()>,
 }
 
 pub struct Proxy {
@@ -154,6 +158,7 @@ impl Proxy {
             client: Client::builder(TokioExecutor::new()).build(connector),
             modes: Mutex::default(),
             log: Mutex::default(),
+            waiting: Arc::default(),
         });
         let shared = state.clone();
         let listening = RUNTIME.spawn(async move {
@@ -206,6 +211,20 @@ pub fn first(times: usize, method: &'static str, part: &str, act: impl Fn() -> A
     )
 }
 
+/// Holds the requests that have this method and part until `count` of them are waiting.
+///
+/// A client gets past it without a retry only if it sends them all before it has an answer to any.
+pub fn together(count: usize, method: &'static str, part: &'static str) -> Mode {
+    let (arrived, all_here) = (AtomicUsize::new(0), Gate::default());
+    first(count, method, part, move || {
+        if arrived.fetch_add(1, Ordering::Relaxed) + 1 == count {
+            all_here.open();
+        }
+        all_here.wait();
+        Action::Pass
+    })
+}
+
 /// Lets a mode wait for another, which puts the requests of two clients in a chosen order.
 #[derive(Clone, Default)]
 pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
@@ -223,7 +242,7 @@ impl Gate {
     }
 }
 
-async fn serve(state: Arc<State>, mut connection: tokio::net::TcpStream) -> Result<(), Fault> {
+async fn serve(state: Arc<State>, mut connection: tokio::net::TcpStream) -> Result<(), BoxError> {
     connection.set_nodelay(true)?;
     tokio::time::sleep(state.options.delay).await;
     let (server, shared) = (hyper_util::server::conn::auto::Builder::new(TokioExecutor::new()), state.clone());
@@ -241,7 +260,7 @@ fn full(bytes: Bytes) -> Body {
     Full::new(bytes).map_err(Into::into).boxed_unsync()
 }
 
-fn respond(answer: Answer) -> Result<Response<Body>, Fault> {
+fn respond(answer: Answer) -> Result<Response<Body>, BoxError> {
     Ok(answer
         .headers
         .iter()
@@ -249,7 +268,7 @@ fn respond(answer: Answer) -> Result<Response<Body>, Fault> {
         .body(full(answer.body))?)
 }
 
-async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Response<Body>, Fault> {
+async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Response<Body>, BoxError> {
     let (head, mut body) = request.into_parts();
     let seen = Seen {
         method: head.method.to_string(),
@@ -257,7 +276,9 @@ async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         headers: head.headers.clone(),
         is_http2: head.version == hyper::Version::HTTP_2,
         at: Instant::now(),
+        others_waiting: Arc::strong_count(&state.waiting) - 1,
     };
+    let _waiting = state.waiting.clone();
     state.log.lock().push(seen.clone());
     tokio::time::sleep(state.options.delay).await;
     let authority = head.uri.authority().map_or(seen.header("host"), |authority| authority.as_str()).to_owned();
@@ -265,7 +286,9 @@ async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
     if let Some(challenge) = state.options.auth.as_ref().and_then(|auth| auth.challenge(&seen, &origin)) {
         return respond(challenge);
     }
-    let chosen = state.modes.lock().iter().map(|mode| mode(&seen)).find(|action| !matches!(action, Action::Pass));
+    // A mode may wait for another request, which must be able to reach the modes meanwhile.
+    let modes = state.modes.lock().clone();
+    let chosen = modes.iter().map(|mode| mode(&seen)).find(|action| !matches!(action, Action::Pass));
     let forward = async |target: &str, body: Body| {
         let mut request =
             Request::builder().method(&head.method).uri(format!("http://{}{target}", state.upstream)).body(body)?;
@@ -273,9 +296,9 @@ async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         // The registry builds upload addresses from these.
         request.headers_mut().insert("host", authority.parse()?);
         request.headers_mut().insert("x-forwarded-proto", origin.split(':').next().unwrap().parse()?);
-        Ok::<_, Fault>(state.client.request(request).await?.map(|body| body.map_err(Fault::from).boxed_unsync()))
+        Ok::<_, BoxError>(state.client.request(request).await?.map(|body| body.map_err(BoxError::from).boxed_unsync()))
     };
-    let streamed = |body: Incoming| body.map_err(Fault::from).boxed_unsync();
+    let streamed = |body: Incoming| body.map_err(BoxError::from).boxed_unsync();
     match chosen.unwrap_or(Action::Pass) {
         Action::Pass if let Some(auth) = state.options.auth.as_ref().filter(|_| seen.path() == "/token") => {
             respond(auth.issue(&seen, &body.collect().await?.to_bytes()))
@@ -318,7 +341,7 @@ async fn handle(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
                     Duration::from_hours(1)
                 })
                 .await;
-                Err(Fault::from("hung up"))
+                Err(BoxError::from("hung up"))
             };
             let chunks = stream::iter([Ok(bytes.slice(..bytes.len() / 2))]).chain(stream::once(ending));
             Ok(Response::from_parts(head, BodyExt::boxed_unsync(StreamBody::new(chunks.map_ok(Frame::data)))))

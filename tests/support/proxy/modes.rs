@@ -128,12 +128,15 @@ fn referrers(is_conformant: bool) -> Mode {
 }
 
 pub fn no_digest_header() -> Mode {
-    mode(|seen| match seen.target.contains("/manifests/") {
-        true => Action::Rewrite(Box::new(|_, answer| Answer {
-            headers: answer.headers.into_iter().filter(|(name, _)| name != "docker-content-digest").collect(),
-            ..answer
-        })),
-        false => Action::Pass,
+    mode(|seen| {
+        if seen.target.contains("/manifests/") {
+            Action::Rewrite(Box::new(|_, answer| Answer {
+                headers: answer.headers.into_iter().filter(|(name, _)| name != "docker-content-digest").collect(),
+                ..answer
+            }))
+        } else {
+            Action::Pass
+        }
     })
 }
 
@@ -203,9 +206,12 @@ pub fn immutable_tags(answer: Answer) -> Mode {
 
 /// Creates no repository on a push.
 pub fn only_repositories(names: Vec<String>) -> Mode {
-    mode(move |seen| match seen.repository().is_some_and(|name| !names.iter().any(|known| known == name)) {
-        true => Action::Reply(refusal(404, "NAME_UNKNOWN")),
-        false => Action::Pass,
+    mode(move |seen| {
+        if seen.repository().is_some_and(|name| !names.iter().any(|known| known == name)) {
+            Action::Reply(refusal(404, "NAME_UNKNOWN"))
+        } else {
+            Action::Pass
+        }
     })
 }
 
@@ -240,8 +246,11 @@ fn rewrites_tag_lists(change: impl Fn(&mut Value) + Copy + Send + Sync + 'static
 
 /// Hangs up on an upload that outlasts a time limit, over a link that carries `bytes` in that time.
 pub fn limits_upload_time(bytes: u64) -> Mode {
-    mode(move |seen| match seen.header("content-length").parse().is_ok_and(|length: u64| length > bytes) {
-        true => Action::Interrupt(None),
-        false => Action::Pass,
+    mode(move |seen| {
+        if seen.header("content-length").parse().is_ok_and(|length: u64| length > bytes) {
+            Action::Interrupt(None)
+        } else {
+            Action::Pass
+        }
     })
 }

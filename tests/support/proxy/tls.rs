@@ -79,6 +79,7 @@ pub(super) async fn accept_tunnel(connection: &mut tokio::net::TcpStream, state:
         headers: hyper::HeaderMap::new(),
         is_http2: false,
         at: std::time::Instant::now(),
+        others_waiting: 0,
     });
     connection.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await
 }

@@ -74,9 +74,10 @@ impl Auth {
                 format!(",scope=\"repository:{name}:{}\"", if *action == "push" { "pull,push" } else { "pull" })
             })
             .unwrap_or_default();
-        let demand = match self.refuses_tokens_as_basic && token.is_some() {
-            true => "Basic realm=\"test\"".into(),
-            false => format!("Bearer realm=\"{origin}/token\",service=\"test\"{scope}"),
+        let demand = if self.refuses_tokens_as_basic && token.is_some() {
+            "Basic realm=\"test\"".into()
+        } else {
+            format!("Bearer realm=\"{origin}/token\",service=\"test\"{scope}")
         };
         (seen.path() != "/token" && !token.as_ref().is_some_and(grants)).then(|| refusal(demand))
     }

@@ -99,20 +99,21 @@ pub struct Obstacle {
     /// What the error must say.
     pub cause: &'static str,
     /// What the hint must say.
-    pub way_out: &'static str,
+    pub hint: &'static str,
 }
 
 pub fn obstacles() -> Vec<Obstacle> {
-    let obstacle = |vendor, mode, cause, way_out| Obstacle { vendor, mode, cause, way_out };
+    let obstacle = |vendor, mode, cause, hint| Obstacle { vendor, mode, cause, hint };
     let everything = |answer: Answer| {
         mode(move |seen| if seen.repository().is_some() { Action::Reply(answer.clone()) } else { Action::Pass })
     };
     let large_uploads = |answer: Answer| {
         mode(move |seen| {
             let answer = answer.clone();
-            match seen.header("content-length").parse().is_ok_and(|length: u64| length > 1 << 20) {
-                true => Action::Serve(Box::new(|_| answer)),
-                false => Action::Pass,
+            if seen.header("content-length").parse().is_ok_and(|length: u64| length > 1 << 20) {
+                Action::Serve(Box::new(|_| answer))
+            } else {
+                Action::Pass
             }
         })
     };
@@ -160,9 +161,12 @@ pub fn obstacles() -> Vec<Obstacle> {
 }
 
 fn by_depth(is_wrong: impl Fn(usize) -> bool + Send + Sync + 'static, answer: Answer) -> Mode {
-    mode(move |seen| match seen.repository().is_some_and(|name| is_wrong(name.split('/').count())) {
-        true => Action::Reply(answer.clone()),
-        false => Action::Pass,
+    mode(move |seen| {
+        if seen.repository().is_some_and(|name| is_wrong(name.split('/').count())) {
+            Action::Reply(answer.clone())
+        } else {
+            Action::Pass
+        }
     })
 }
 
