@@ -22,7 +22,14 @@ pub struct GlobalArgs {
     #[arg(long, global = true, env = "XPKG_OFFLINE", value_parser = BoolishValueParser::new())]
     offline: bool,
     /// Read packages from a mirror: HOST/PREFIX or oci:PATH
-    #[arg(long, global = true, env = "XPKG_MIRROR", value_name = "[FROM=]TO", value_delimiter = ',')]
+    #[arg(
+        long,
+        global = true,
+        env = "XPKG_MIRROR",
+        value_name = "[FROM=]TO",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
     mirror: Vec<MirrorRule>,
     /// Where to keep package metadata [default: xpkg in the user's cache directory]
     #[arg(long, global = true, env = "XPKG_CACHE_DIR", value_name = "DIR")]
@@ -43,6 +50,7 @@ pub struct GlobalArgs {
         env = "XPKG_CLIENT_KEY",
         value_name = "FILE",
         requires = "client_cert",
+        hide_env_values = true,
         hide_short_help = true
     )]
     client_key: Option<PathBuf>,

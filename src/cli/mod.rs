@@ -34,11 +34,12 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::{Context, GlobalArgs, ProjectArgs};
 use crate::files::unfinished;
-use crate::{Diagnostic, Failure};
+use crate::{Diagnostic, Failure, oci};
 
 /// The package manager for Crossplane.
 #[derive(Parser)]
@@ -195,11 +196,23 @@ pub fn command() -> clap::Command {
     Cli::command()
 }
 
+/// clap quotes the argument that it refuses, which may be `USER:PASSWORD@HOST/PATH`.
+fn without_login(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidValue, ContextKind::InvalidArg, ContextKind::InvalidSubcommand] {
+        if let Some(ContextValue::String(text)) = error.get(kind)
+            && let Some(rest) = oci::after_login(text)
+        {
+            error.insert(kind, ContextValue::String(format!("***@{rest}")));
+        }
+    }
+    error
+}
+
 const INTERRUPTED: u8 = 130;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| without_login(error).exit());
     // A wide graph has hundreds of connections open, and some systems start with a limit of 256 files.
     let _ = rlimit::increase_nofile_limit(8192);
     let context = Context::new(global);

@@ -154,7 +154,7 @@ impl copy::Progress for Transfer {
     }
 
     fn finished(&self, outcome: &Outcome) {
-        let place = outcome.target.split_once("@sha256:").map_or(outcome.target.as_str(), |(place, _)| place);
+        let place = &outcome.target_without_digest;
         if outcome.missing.is_empty() {
             return self.reporter.status("Unchanged", &place);
         }
