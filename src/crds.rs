@@ -84,14 +84,17 @@ impl Extensions {
         if let Some(child) = child {
             manifest = image.repo.manifest(&child.into()).await?;
         }
-        let refuse = |reason: String| package::Error::NotAPackage { place: image.place(), reason };
         let mut found = CrdFiles::default();
         for layer in manifest.layers() {
             let content = image.repo.fetch_blob(layer).await?;
-            found.add_layer(&content).map_err(|error| refuse(error.to_string()))?;
+            found.add_layer(&content).map_err(|error| package::Error::UnreadableLayer {
+                place: image.place(),
+                layer: layer.digest,
+                cause: crate::Cause::new(error),
+            })?;
         }
         if found.files.is_empty() {
-            return Err(refuse("it has no directory `crds`".into()).into());
+            return Err(package::Error::NoCrdDirectory { place: image.place() }.into());
         }
         let sources = found.files.into_iter().map(|(name, bytes)| Source::decode(name, bytes));
         self.inventories.insert(0, Inventory::of_sources(sources.collect::<Result<_, _>>()?)?);

@@ -8,21 +8,23 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde_json::{Map, Value};
 
+use super::ignore_rules::Patterns;
 use super::layer::Layer;
-use super::walk::{self, Patterns, SourceFile};
+use super::walk::{self, SourceFile};
 use super::{Built, Contents, Error, Result, Runtime, RuntimeSource, template};
 use crate::Warning;
 use crate::oci::{Client, Content, Digest};
 use crate::yaml::Source;
 
-/// What `crossplane xpkg batch` is told about a family.
+/// A provider family's source. The fields stand for the flags of `crossplane xpkg batch`.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Family {
-    /// Such as `provider-aws`.
+    /// The start of each package's name, such as `provider-aws`.
     pub provider_name: String,
     /// With `-<arch>` appended, the base image of each platform.
     pub base_image: String,
-    /// Such as `linux_amd64`.
+    /// The platforms to build for, such as `linux_amd64`.
     pub platforms: Vec<String>,
     /// Holds `<platform>/<service>`, the program of each package.
     pub binary_root: PathBuf,
@@ -68,23 +70,15 @@ impl Family {
             .map_or_else(|| format!("{}{suffix}-{service}", self.provider_name), |name| format!("{name}{suffix}"))
     }
 
-    /// Builds the services on all cores, with one result for each, in order.
+    /// Builds the services on all cores. Gives one result for each, in order, and the warnings about the base images.
+    ///
+    /// # Errors
+    ///
+    /// If what all services share cannot be read: the base images, the template, the service metadata or
+    /// the directory of CRDs.
     pub async fn build(&self, client: &Client, services: &[String]) -> Result<(Vec<Result<Built>>, Vec<Warning>)> {
-        let source_of = |platform: &String| match platform.split('_').collect::<Vec<_>>()[..] {
-            [_, architecture] => Ok(RuntimeSource::Named(format!("{}-{architecture}", self.base_image))),
-            _ => Err(Error::Usage(format!("`{platform}` is not a platform such as `linux_amd64`"))),
-        };
-        let runtime = Runtime::load(client, &self.platforms.iter().map(source_of).collect::<Result<Vec<_>>>()?).await?;
-        if runtime.bases.len() != self.platforms.len() {
-            return Err(Error::Usage(format!(
-                "each of the images `{}-<arch>` must hold one platform",
-                self.base_image
-            )));
-        }
-        let metadata = self.service_metadata.as_deref().map(Source::read).transpose()?;
-        let documents = metadata.as_ref().map(Source::documents).transpose()?.unwrap_or_default();
-        let service_variables =
-            documents.first().map(|document| document.deserialize(document.root())).transpose()?.unwrap_or_default();
+        let runtime = self.load_base_images(client).await?;
+        let service_variables = self.read_service_metadata()?;
         let patterns = Patterns::new(&self.ignore)?;
         let crds = walk::yaml_files(&self.crd_root, Some(&self.examples_root), &patterns)?;
         let builder = Builder {
@@ -99,11 +93,38 @@ impl Family {
         let built = services.par_iter().with_max_len(1).map(|service| builder.build(service)).collect();
         Ok((built, builder.runtime.warnings))
     }
+
+    /// One base for each platform, in the order of the platforms.
+    async fn load_base_images(&self, client: &Client) -> Result<Runtime> {
+        let mut sources = Vec::new();
+        for platform in &self.platforms {
+            let [_, architecture] = platform.split('_').collect::<Vec<_>>()[..] else {
+                return Err(Error::InvalidPlatform { platform: platform.clone() });
+            };
+            sources.push(RuntimeSource::Named(format!("{}-{architecture}", self.base_image)));
+        }
+        let runtime = Runtime::load(client, &sources).await?;
+        if runtime.bases.len() != self.platforms.len() {
+            return Err(Error::MultiPlatformBase { base_image: self.base_image.clone() });
+        }
+        Ok(runtime)
+    }
+
+    fn read_service_metadata(&self) -> Result<HashMap<String, Map<String, Value>>> {
+        let Some(path) = &self.service_metadata else { return Ok(HashMap::new()) };
+        let source = Source::read(path)?;
+        let documents = source.documents()?;
+        let Some(document) = documents.first() else { return Ok(HashMap::new()) };
+        Ok(document.deserialize(document.root())?)
+    }
 }
 
 /// The group that a service's files go by; `None` takes all.
 fn group<'a>(overrides: &'a BTreeMap<String, String>, service: &'a str) -> Option<&'a str> {
-    Some(overrides.get(service).map_or(service, String::as_str)).filter(|group| *group != "*")
+    match overrides.get(service).map_or(service, String::as_str) {
+        "*" => None,
+        group => Some(group),
+    }
 }
 
 impl Builder<'_> {
@@ -118,12 +139,9 @@ impl Builder<'_> {
             })
             .cloned()
             .collect();
-        let examples = family.examples_root.join(group(&family.example_groups, service).unwrap_or_default());
-        let examples = examples.is_dir().then(|| walk::yaml_files(&examples, None, &self.patterns)).transpose()?;
-
-        let mut contents =
-            Contents::read(&family.template, Some(&self.metadata(service)?), &crds, examples.as_deref())?;
-
+        let example_group = group(&family.example_groups, service).unwrap_or_default();
+        let examples = walk::example_files(&family.examples_root, example_group, &family.crd_root, &self.patterns)?;
+        let mut contents = Contents::read(&family.template, Some(&self.metadata(service)?), &crds, examples)?;
         if crds.is_empty() {
             contents.warnings.push(Warning::new(format!(
                 "no file in `{}` starts with `{prefix}`, so `{service}` has no types",

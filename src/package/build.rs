@@ -3,16 +3,17 @@
 //! Each document ships as its author wrote it, less its comments, so nothing is lost between
 //! Crossplane versions. The digest depends on content and relative paths alone.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::ignore_rules::Patterns;
 use super::image::join_platforms;
 use super::layer::Layer;
 use super::rules::claims_to_be_content;
 use super::runtime::Base;
-use super::walk::{self, Patterns, SourceFile};
-use super::{BASE_ROLE, Contents, Kind, Meta, Result, Runtime, STREAM_FILE, names};
+use super::walk::{self, Examples, SourceFile};
+use super::{BASE_ROLE, Contents, EXAMPLES_ROLE, Kind, Meta, Result, Runtime, STREAM_FILE, names};
 use crate::Warning;
 use crate::oci::{Digest, Image};
 use crate::yaml::Source;
@@ -21,10 +22,11 @@ const EXAMPLES: &str = "examples";
 
 /// A package's source.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Tree {
     /// The directory with `crossplane.yaml` and the package's objects.
     pub root: PathBuf,
-    /// The directory of examples, which need not exist.
+    /// The directory of examples, which need not exist. Its hidden files, and those that git ignores, are left out.
     pub examples: PathBuf,
     /// Patterns for files and directories to leave out, relative to each of the two.
     pub ignore: Vec<String>,
@@ -40,28 +42,44 @@ impl Tree {
     /// Takes the examples from `chosen`, or as the Crossplane CLI does, from `./examples` if that exists.
     #[must_use]
     pub fn with_examples(self, chosen: Option<PathBuf>) -> Self {
-        let nearby = || Some(PathBuf::from(EXAMPLES)).filter(|path| path.is_dir());
-        Self { examples: chosen.or_else(nearby).unwrap_or(self.examples), ..self }
+        match chosen {
+            Some(examples) => Self { examples, ..self },
+            None if Path::new(EXAMPLES).is_dir() => Self { examples: EXAMPLES.into(), ..self },
+            None => self,
+        }
     }
 
-    /// The package's files, and its examples if there is a directory of them.
-    fn files(&self) -> Result<(Vec<SourceFile>, Option<Vec<SourceFile>>)> {
-        let patterns = Patterns::new(&self.ignore)?;
-        let files = walk::yaml_files(&self.root, Some(&self.examples), &patterns)?;
-        let examples = self.examples.is_dir().then(|| walk::example_files(&self.examples, &self.root, &patterns));
-        Ok((files, examples.transpose()?))
+    fn content_files(&self) -> Result<Vec<SourceFile>> {
+        walk::yaml_files(&self.root, Some(&self.examples), &Patterns::new(&self.ignore)?)
+    }
+
+    /// `None` if there is no directory of examples.
+    fn example_files(&self) -> Result<Option<Examples>> {
+        let mut examples = walk::example_files(&self.examples, "", &self.root, &Patterns::new(&self.ignore)?)?;
+        if let Some(examples) = &mut examples {
+            examples.apply_xpkgignore(&self.examples, &self.root)?;
+        }
+        Ok(examples)
     }
 
     /// Reads and checks every document.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`](super::Error::Invalid) has every document that does not parse or does not belong in
+    /// the package. The tree must also be readable, have a meta object and be within Crossplane's size limit.
     pub fn read(&self) -> Result<Contents> {
-        let (files, examples) = self.files()?;
-        Contents::read(&self.root, None, &files, examples.as_deref())
+        Contents::read(&self.root, None, &self.content_files()?, self.example_files()?)
     }
 
     /// The text of the package's files and that of its examples, with no document parsed.
     pub(crate) fn sources(&self) -> Result<(Vec<Source>, Vec<Source>)> {
-        let (files, examples) = self.files()?;
-        Ok((read_sources(&files)?, read_sources(&examples.unwrap_or_default())?))
+        Ok((read_sources(&self.content_files()?)?, self.example_sources()?))
+    }
+
+    /// The text of the examples that a build would take.
+    pub(crate) fn example_sources(&self) -> Result<Vec<Source>> {
+        self.example_files()?.map_or(Ok(Vec::new()), |examples| read_sources(&examples.files))
     }
 
     /// The text of every file under the root, examples or not.
@@ -80,6 +98,7 @@ fn read_sources(files: &[SourceFile]) -> Result<Vec<Source>> {
 }
 
 /// A package that is ready to be written or pushed.
+#[non_exhaustive]
 pub struct Built {
     /// The image, or the index of one image for each platform.
     pub image: Image,
@@ -100,6 +119,10 @@ impl Built {
 
 impl Contents {
     /// Compresses the contents and stacks them on each platform of `runtime`.
+    ///
+    /// # Errors
+    ///
+    /// If the YAML is larger than Crossplane's limit, or two of the runtime's images are for one platform.
     pub fn build(self, runtime: &Runtime) -> Result<Built> {
         let layers = self.layers()?;
         let empty = [Base::empty()];
@@ -119,10 +142,14 @@ impl Contents {
     }
 
     pub(super) fn layers(&self) -> Result<Vec<Layer>> {
-        let examples = self.examples.iter().map(|examples| Layer::of_objects(".up/examples.yaml", "upbound", examples));
-        std::iter::once(Layer::of_objects(STREAM_FILE, BASE_ROLE, &self.objects)).chain(examples).collect()
+        let mut layers = vec![Layer::of_objects(STREAM_FILE, BASE_ROLE, &self.objects)?];
+        if let Some(examples) = &self.examples {
+            layers.push(Layer::of_objects(".up/examples.yaml", EXAMPLES_ROLE, examples)?);
+        }
+        Ok(layers)
     }
 
+    /// Makes an image of each base with its layers on top, and joins the images.
     pub(super) fn stack<'a>(
         mut self,
         runtime: &Runtime,

@@ -7,9 +7,10 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::rules::{check_object, check_shapes, claims_to_be_content};
-use super::walk::SourceFile;
-use super::{Error, Meta, Result};
+use super::rules::{check_object, check_shapes, claims_to_be_content, names_content_group};
+use super::secrets::secret_warnings;
+use super::walk::{Examples, SourceFile};
+use super::{Error, Kind, Meta, Result};
 use crate::Warning;
 use crate::diagnostic::Excerpt;
 use crate::yaml::{self, Chunk, Node, Source};
@@ -18,9 +19,9 @@ use crate::yaml::{self, Chunk, Node, Source};
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectName {
-    /// Such as `apiextensions.crossplane.io/v1`.
+    /// The group and version, such as `apiextensions.crossplane.io/v1`.
     pub api_version: String,
-    /// Such as `Composition`.
+    /// The kind, such as `Composition`.
     pub kind: String,
     /// `metadata.name`.
     pub name: String,
@@ -47,8 +48,9 @@ impl fmt::Display for ObjectName {
 
 /// One document that goes into a package.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Object {
-    /// What it is.
+    /// Its type and name.
     #[serde(flatten)]
     pub name: ObjectName,
     /// The file that it came from.
@@ -67,6 +69,7 @@ impl Object {
 
 /// A source tree that has passed its checks.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Contents {
     /// The metadata.
     pub meta: Meta,
@@ -74,7 +77,7 @@ pub struct Contents {
     pub objects: Vec<Object>,
     /// The examples, if there is a directory of them.
     pub examples: Option<Vec<Object>>,
-    /// What was odd but allowed.
+    /// What the author should know, such as each Secret that would be published.
     pub warnings: Vec<Warning>,
 }
 
@@ -90,31 +93,38 @@ struct Parsed {
     warnings: Vec<Warning>,
 }
 
+/// `None` for an empty document, and for another tool's YAML in a hidden file.
 fn parse_chunk(chunk: Chunk<'_>, role: Role, is_hidden: bool) -> Result<Option<Parsed>, yaml::Error> {
-    if is_hidden && role == Role::Content && !claims_to_be_content(chunk.text()) {
+    if is_hidden && !claims_to_be_content(chunk.text()) {
         return Ok(None);
     }
     let Some(document) = chunk.parse()? else { return Ok(None) };
-    let (root, name) = (document.root(), ObjectName::of(document.root()));
+    let root = document.root();
+    let name = ObjectName::of(root);
     let mut meta = None;
     match role {
-        _ if is_hidden && name.kind.is_empty() && root.get("apiVersion").is_none() => return Ok(None),
         Role::Example if name.kind.is_empty() => {
             return Err(document
                 .error(root, "an example needs a `kind`")
                 .with_hint("leave its file out with `.xpkgignore` or `--ignore`"));
         }
         Role::Example => {}
-        Role::Content if is_hidden && !claims_to_be_content(&format!("apiVersion: {}", name.api_version)) => {
-            return Ok(None);
-        }
         Role::Content => {
-            if claims_to_be_content(&format!("apiVersion: {}", name.api_version)) {
+            if names_content_group(&name.api_version) {
                 check_shapes(&document)?;
+            } else if is_hidden {
+                return Ok(None);
             }
             meta = Meta::parse(&document)?;
-            meta.iter().try_for_each(|meta| meta.requires.as_ref().map(drop).map_err(Clone::clone))?;
+            if let Some(Meta { requires: Err(error), .. }) = meta {
+                return Err(error);
+            }
         }
+    }
+    let mut warnings: Vec<_> = document.duplicate_key_warnings().collect();
+    // Definitions hold only schemas, and are nearly all of a provider's YAML.
+    if role == Role::Example || !name.kind.ends_with("Definition") {
+        warnings.extend(secret_warnings(&document));
     }
     let object = Object {
         name,
@@ -122,7 +132,7 @@ fn parse_chunk(chunk: Chunk<'_>, role: Role, is_hidden: bool) -> Result<Option<P
         line: root.line(),
         text: document.without_comments().into_owned(),
     };
-    Ok(Some(Parsed { object, meta, warnings: document.duplicate_key_warnings().collect() }))
+    Ok(Some(Parsed { object, meta, warnings }))
 }
 
 fn parse_source(source: &Source, role: Role, is_hidden: bool) -> Vec<Result<Parsed, yaml::Error>> {
@@ -149,40 +159,57 @@ fn parse_files(files: &[SourceFile], role: Role) -> Result<Vec<Result<Parsed, ya
     Ok(files.par_iter().with_max_len(1).flat_map_iter(parse).collect())
 }
 
+/// Refuses an object that its kind of package may not hold, or that came before.
+struct Admission {
+    /// `None` if the tree has no meta object, which is then the only fault worth reporting.
+    kind: Option<Kind>,
+    meta_place: Option<String>,
+    /// Where each object is, by its kind and name.
+    places: HashMap<(String, String), String>,
+}
+
+impl Admission {
+    fn admit(&mut self, parsed: Parsed) -> Result<Parsed, yaml::Error> {
+        let object = &parsed.object;
+        let place = format!("{}:{}", object.file, object.line);
+        if parsed.meta.is_some() {
+            if let Some(other) = self.meta_place.replace(place) {
+                return Err(object.error(format!("a package has one meta object, and there is another at {other}")));
+            }
+        } else if let Some(kind) = self.kind {
+            check_object(object, kind)?;
+            if let Some(other) = self.places.insert((object.name.kind.clone(), object.name.name.clone()), place) {
+                return Err(object.error(format!("{} is also defined at {other}", object.name)));
+            }
+        }
+        Ok(parsed)
+    }
+}
+
 impl Contents {
     /// Reads on all cores, and reports everything that is wrong at once.
+    ///
+    /// `rendered` is metadata that `batch` made from a template, and comes before `files`.
     pub(super) fn read(
         root: &Path,
         rendered: Option<&Source>,
         files: &[SourceFile],
-        examples: Option<&[SourceFile]>,
+        examples: Option<Examples>,
     ) -> Result<Self> {
-        let (content, examples) = rayon::join(
-            || parse_files(files, Role::Content),
-            || examples.map(|files| parse_files(files, Role::Example)).transpose(),
-        );
-        let rendered = rendered.map(|source| parse_source(source, Role::Content, false));
-        let content: Vec<_> = rendered.into_iter().flatten().chain(content?).collect();
+        let example_files = examples.as_ref().map_or(&[][..], |examples| &examples.files);
+        let (parsed_files, parsed_examples) =
+            rayon::join(|| parse_files(files, Role::Content), || parse_files(example_files, Role::Example));
+        let mut content = rendered.map(|source| parse_source(source, Role::Content, false)).unwrap_or_default();
+        content.extend(parsed_files?);
         let meta = content.iter().flatten().find_map(|parsed| parsed.meta.clone());
 
-        let (mut errors, mut warnings, mut objects) = (Vec::new(), Vec::new(), Vec::<Object>::new());
-        let mut first_seen = HashMap::new();
+        let mut admission =
+            Admission { kind: meta.as_ref().map(|meta| meta.kind), meta_place: None, places: HashMap::new() };
+        let mut errors = Vec::new();
+        let mut warnings = Vec::new();
+        let mut objects = Vec::new();
         for parsed in content {
-            let checked = parsed.and_then(|parsed| {
-                let (object, is_meta) = (&parsed.object, parsed.meta.is_some());
-                meta.iter().filter(|_| !is_meta).try_for_each(|meta| check_object(object, meta.kind))?;
-                let identity = (!is_meta).then(|| (object.name.kind.clone(), object.name.name.clone()));
-                match first_seen.insert(identity, format!("{}:{}", object.file, object.line)) {
-                    Some(first) if is_meta => {
-                        Err(object.error(format!("a package has one meta object, and there is another at {first}")))
-                    }
-                    Some(first) if meta.is_some() => {
-                        Err(object.error(format!("{} is also defined at {first}", object.name)))
-                    }
-                    _ => Ok(parsed),
-                }
-            });
-            match checked {
+            match parsed.and_then(|parsed| admission.admit(parsed)) {
                 Ok(parsed) => {
                     warnings.extend(parsed.warnings);
                     objects.insert(if parsed.meta.is_some() { 0 } else { objects.len() }, parsed.object);
@@ -190,16 +217,22 @@ impl Contents {
                 Err(error) => errors.push(error),
             }
         }
-        let mut keep_example = |parsed: Result<Parsed, _>| {
-            let parsed = parsed.map_err(|error| errors.push(error)).ok()?;
-            warnings.extend(parsed.warnings);
-            Some(parsed.object)
-        };
-        let examples = examples?.map(|parsed| parsed.into_iter().filter_map(&mut keep_example).collect());
-        match meta {
-            _ if !errors.is_empty() => Err(Error::Invalid(errors)),
-            Some(meta) => Ok(Self { meta, objects, examples, warnings }),
-            None => Err(Error::NoMeta(root.into())),
+        let mut example_objects = Vec::new();
+        for parsed in parsed_examples? {
+            match parsed {
+                Ok(parsed) => {
+                    warnings.extend(parsed.warnings);
+                    example_objects.push(parsed.object);
+                }
+                Err(error) => errors.push(error),
+            }
         }
+        if !errors.is_empty() {
+            return Err(Error::Invalid(errors));
+        }
+        let meta = meta.ok_or_else(|| Error::NoMeta(root.into()))?;
+        let Some(examples) = examples else { return Ok(Self { meta, objects, examples: None, warnings }) };
+        warnings.extend(examples.warnings);
+        Ok(Self { meta, objects, examples: Some(example_objects), warnings })
     }
 }

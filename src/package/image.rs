@@ -10,6 +10,10 @@ use crate::Warning;
 use crate::oci::{Assembly, Client, Descriptor, Image, Location, Manifest, Platform};
 
 /// Opens the package at a location. A file from the Crossplane CLI gets its layer roles back from its labels.
+///
+/// # Errors
+///
+/// If the location cannot be opened, or such a file's manifest or config cannot be read.
 pub async fn open(client: &Client, location: &Location) -> Result<Image> {
     let image = client.open(location)?;
     if !image.repo.is_provisional() {
@@ -49,9 +53,11 @@ pub(super) fn join_platforms(
 }
 
 fn platform_warning(children: &[Descriptor]) -> Option<Warning> {
+    if children.iter().any(is_cluster_platform) {
+        return None;
+    }
     let warning = Warning::new("the index has no linux/amd64 image, which Crossplane reads whatever its nodes run");
-    (!children.iter().any(is_cluster_platform))
-        .then(|| warning.with_hint("add that platform, or publish a single image"))
+    Some(warning.with_hint("add that platform, or publish a single image"))
 }
 
 async fn platforms(image: &Image) -> Result<Vec<(Manifest, Platform)>> {
@@ -68,6 +74,10 @@ async fn platforms(image: &Image) -> Result<Vec<(Manifest, Platform)>> {
 }
 
 /// Each platform as an image of its own.
+///
+/// # Errors
+///
+/// If a manifest or a config cannot be read.
 pub async fn split_platforms(image: &Image) -> Result<Vec<(Platform, Image)>> {
     Ok(platforms(image)
         .await?
@@ -77,6 +87,10 @@ pub async fn split_platforms(image: &Image) -> Result<Vec<(Platform, Image)>> {
 }
 
 /// The image that `push` publishes for these packages. One package with no annotations is left as it is.
+///
+/// # Errors
+///
+/// If an image is not a package, the images are not all the same package, or two are for one platform.
 pub async fn for_publishing(images: &[Image], annotations: &BTreeMap<String, String>) -> Result<(Image, Vec<Warning>)> {
     let mut names = Vec::new();
     for image in images {
@@ -84,26 +98,31 @@ pub async fn for_publishing(images: &[Image], annotations: &BTreeMap<String, Str
         names.push(format!("{} `{}`", meta.kind, meta.name.escape_debug()));
     }
     if let Some(other) = names.iter().position(|name| *name != names[0]) {
-        return Err(Error::Usage(format!(
-            "`{}` is {} and `{}` is {}, but the files of one push are platforms of one package",
-            images[0].place(),
-            names[0],
-            images[other].place(),
-            names[other]
-        )));
+        return Err(Error::DifferentPackages {
+            first_place: images[0].place(),
+            first_package: names[0].clone(),
+            other_place: images[other].place(),
+            other_package: names[other].clone(),
+        });
     }
-    if let ([only], true) = (images, annotations.is_empty()) {
+    let mut warnings = Vec::new();
+    if let [only] = images
+        && annotations.is_empty()
+    {
         let root = only.manifest().await?;
-        return Ok((only.clone(), platform_warning(root.children()).filter(|_| root.is_index()).into_iter().collect()));
-    }
-    let annotate = |manifest: Manifest| match annotations.is_empty() {
-        true => manifest,
-        false => {
-            manifest.with("annotations", manifest.annotations().iter().chain(annotations).collect::<BTreeMap<_, _>>())
+        if root.is_index() {
+            warnings.extend(platform_warning(root.children()));
         }
+        return Ok((only.clone(), warnings));
+    }
+    let annotate = |manifest: Manifest| {
+        if annotations.is_empty() {
+            return manifest;
+        }
+        manifest.with("annotations", manifest.annotations().iter().chain(annotations).collect::<BTreeMap<_, _>>())
     };
-    let (mut parts, mut joined, mut warnings) =
-        (Assembly::new(crate::diagnostic::joined(images.iter().map(Image::place), ",")), Vec::new(), Vec::new());
+    let mut parts = Assembly::new(crate::diagnostic::joined(images.iter().map(Image::place), ","));
+    let mut joined = Vec::new();
     for image in images {
         for (manifest, platform) in platforms(image).await? {
             parts.borrow(&image.repo, manifest.blobs());

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Error, NAME_RULE, Result, is_object_name};
+use super::error::failure_message;
+use super::{Error, Result, is_object_name};
+use crate::Cause;
 use crate::files::{self, AtPath};
 
 macro_rules! template_files {
@@ -43,6 +45,7 @@ fn git_url(template: &str) -> Option<String> {
 
 /// What a template left for its user.
 #[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct Started {
     /// The text of `NOTES.txt`.
     pub notes: Option<String>,
@@ -51,35 +54,45 @@ pub struct Started {
 }
 
 /// Fills `directory`, which must be empty but for `.git`. Only a built-in template works `offline`.
+///
+/// # Errors
+///
+/// If the directory is not empty or cannot be written, the name or the template is not valid, or git fails.
 pub fn start(name: &str, template: &str, git_ref: Option<&str>, directory: &Path, offline: bool) -> Result<Started> {
     let existing = files::if_present(directory.read_dir().at("read", directory))?;
     if existing.into_iter().flatten().flatten().any(|entry| entry.file_name() != ".git") {
-        return Err(Error::Usage(format!(
-            "`{}` is not empty; name a new directory with `--directory`",
-            directory.display()
-        )));
+        return Err(Error::DirectoryNotEmpty(directory.into()));
     }
     if let Some(template_files) = built_in(template) {
         if !is_object_name(name) {
-            return Err(Error::Usage(format!("`{}` is not a name: {NAME_RULE}", name.escape_debug())));
+            return Err(Error::InvalidName { name: name.into() });
         }
         for (file, text) in template_files {
             files::write_derived(&directory.join(file), text.replace("NAME", name).as_bytes())?;
         }
         return Ok(Started::default());
     }
-    let choices = "`configuration`, `platform`, a git URL or one of Crossplane's template names";
-    let url =
-        git_url(template).ok_or_else(|| Error::Usage(format!("`{template}` is not a template: use {choices}")))?;
+    let url = git_url(template).ok_or_else(|| Error::UnknownTemplate { template: template.into() })?;
     if offline && !url.starts_with("file:") && !Path::new(&url).is_dir() {
-        return Err(Error::Clone { url, reason: "xpkg is offline".into() });
+        return Err(Error::CloneOffline { url: without_login(&url) });
     }
     clone_into(&url, git_ref, directory)?;
     let notes = files::if_present(files::read(&directory.join("NOTES.txt"), 1 << 20))?;
+    let script = directory.join("init.sh");
     Ok(Started {
         notes: notes.map(|notes| String::from_utf8_lossy(&notes).into()),
-        script: Some(directory.join("init.sh")).filter(|script| script.is_file()),
+        script: script.is_file().then_some(script),
     })
+}
+
+/// A URL as an error may show it, since its user name or password may be a token.
+fn without_login(url: &str) -> String {
+    match url::Url::parse(url) {
+        Ok(parsed) if parsed.has_authority() => {
+            format!("{}://{}", parsed.scheme(), &parsed[url::Position::BeforeHost..])
+        }
+        _ => url.into(),
+    }
 }
 
 fn clone_into(url: &str, git_ref: Option<&str>, directory: &Path) -> Result<()> {
@@ -93,15 +106,10 @@ fn clone_into(url: &str, git_ref: Option<&str>, directory: &Path) -> Result<()> 
         .args(["--", url])
         .arg(checkout.path())
         .stdin(Stdio::null())
-        .output();
-    let failed = |reason| Error::Clone {
-        url: url::Url::parse(url)
-            .map_or(url.into(), |url| format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..])),
-        reason,
-    };
-    match output.map_err(|error| failed(format!("cannot run `git`: {error}")))? {
-        output if output.status.success() => {}
-        output => return Err(failed(String::from_utf8_lossy(&output.stderr).trim().into())),
+        .output()
+        .map_err(|error| Error::CannotRun { program: "git", cause: Cause::new(error) })?;
+    if !output.status.success() {
+        return Err(Error::Clone { url: without_login(url), message: failure_message(&output) });
     }
     for entry in
         checkout.path().read_dir().at("read", checkout.path())?.flatten().filter(|entry| entry.file_name() != ".git")

@@ -39,7 +39,7 @@ pub(super) fn gzip<T>(output: impl Write + Send, fill: impl FnOnce(&mut dyn Writ
     })
 }
 
-/// As [`gzip`], and gives the digests of both sides.
+/// As [`gzip`], and gives the layer's descriptor and the digest of what `fill` wrote.
 fn compress(
     output: impl Write + Send,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -62,10 +62,10 @@ impl Layer {
         let mut bytes = Vec::new();
         let fill = |tar: &mut dyn Write| {
             tar.write_all(file_header(file_name, size, 0o644)?.as_bytes())?;
-            objects
-                .iter()
-                .flat_map(|object| [SEPARATOR, &object.text])
-                .try_for_each(|text| tar.write_all(text.as_bytes()))?;
+            for object in objects {
+                tar.write_all(SEPARATOR.as_bytes())?;
+                tar.write_all(object.text.as_bytes())?;
+            }
             tar.write_all(padding(size, true))
         };
         let (mut descriptor, diff_id) = compress(&mut bytes, fill).at("compress", Path::new(file_name))?;
@@ -84,6 +84,7 @@ impl Layer {
         Self::spooled(decompressed(layer.reader()?).at("read", layer.path())?, layer.path())
     }
 
+    /// Compresses `tar` into a temporary file, since a runtime may be larger than memory.
     fn spooled(tar: impl Read, origin: &Path) -> Result<Self> {
         let mut file = Content::temporary_file()?;
         let fill =

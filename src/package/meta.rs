@@ -12,6 +12,7 @@ use crate::version::Constraint;
 use crate::yaml::{self, Document, Node};
 
 pub(super) const META_GROUP: &str = "meta.pkg.crossplane.io";
+const ANNOTATION_PREFIX: &str = "meta.crossplane.io/";
 const FAMILY_LABEL: &str = "pkg.crossplane.io/provider-family";
 
 /// The three kinds of package.
@@ -101,6 +102,7 @@ serde_as_text!(Requirement);
 
 /// One entry of `dependsOn`.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Dependency {
     /// The repository as it was written, which may lack a registry.
     pub package: String,
@@ -145,8 +147,9 @@ impl Dependency {
 
 /// A package's meta object.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Meta {
-    /// The package's real kind.
+    /// The kind that the package gives itself, which a dependant may have declared wrongly.
     pub kind: Kind,
     /// `metadata.name`.
     pub name: String,
@@ -162,6 +165,7 @@ pub struct Meta {
 
 /// What a package needs in order to run.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Requires {
     /// `spec.crossplane.version`.
     pub crossplane: Option<Constraint>,
@@ -170,6 +174,12 @@ pub struct Requires {
 }
 
 impl Meta {
+    /// The annotation `meta.crossplane.io/<name>`, such as `license`, or else the bare `name` that early packages used.
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        let prefixed = self.annotations.get(&format!("{ANNOTATION_PREFIX}{name}"));
+        prefixed.or_else(|| self.annotations.get(name)).map(String::as_str)
+    }
+
     /// Reads the document if it is a meta object.
     pub(crate) fn parse(document: &Document<'_>) -> Result<Option<Self>, yaml::Error> {
         let root = document.root();
@@ -224,5 +234,24 @@ impl Requires {
             crossplane: crossplane.map(|crossplane| crossplane.version),
             dependencies: dependencies.collect::<Result<_, _>>()?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_annotation_is_found_with_its_prefix_first_and_then_without() {
+        let annotations = "{license: old, meta.crossplane.io/license: new, source: bare}";
+        let text = format!(
+            "{{apiVersion: {META_GROUP}/v1, kind: Provider, metadata: {{name: a, annotations: {annotations}}}}}"
+        );
+        let source = yaml::Source::new("crossplane.yaml".into(), text);
+        let meta = Meta::parse(&source.only_document().unwrap()).unwrap().unwrap();
+        assert_eq!(
+            ["license", "source", "maintainer"].map(|name| meta.annotation(name)),
+            [Some("new"), Some("bare"), None]
+        );
     }
 }

@@ -3,94 +3,64 @@
 pub mod batch;
 mod build;
 mod contents;
+mod docker;
+mod error;
+mod ignore_rules;
 mod image;
 pub mod init;
 mod layer;
 mod meta;
 mod names;
+mod private_files;
 mod read;
 mod rules;
 mod runtime;
+mod secrets;
 pub(crate) mod template;
 mod walk;
 
-use std::path::PathBuf;
-
 pub use build::{Built, Tree};
 pub use contents::{Contents, Object, ObjectName};
+pub(crate) use docker::docker_save;
+pub use error::Error;
 pub use image::{for_publishing, open, split_platforms};
 pub use meta::{Dependency, Kind, Meta, Requirement, Requires};
 pub(crate) use names::{NAME_RULE, default_object_name, is_object_name, reference_for, repository_for};
 pub use read::Package;
-pub(crate) use runtime::docker_save;
 pub use runtime::{Runtime, RuntimeSource};
-
-use crate::diagnostic::Excerpt;
-use crate::{Diagnostic, Failure, FileError, oci, yaml};
-
-/// A package that cannot be built or read.
-#[derive(Clone, Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum Error {
-    #[error(transparent)]
-    Store(#[from] oci::Error),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Yaml(#[from] yaml::Error),
-    /// Everything that is wrong with a source tree, in the order of its files.
-    #[error("{}", crate::diagnostic::joined(.0, "\n"))]
-    Invalid(Vec<yaml::Error>),
-    #[error("`{}` has no package metadata", .0.display())]
-    NoMeta(PathBuf),
-    #[error("the package's YAML is larger than Crossplane's limit of 200 MiB")]
-    TooLarge,
-    #[error("cannot read the source tree: {}", Excerpt(.0))]
-    Walk(String),
-    #[error("`{place}` is not a Crossplane package: {}", Excerpt(.reason))]
-    NotAPackage { place: String, reason: String },
-    #[error("two images are for {0}, and an index can have only one")]
-    DuplicatePlatform(oci::Platform),
-    #[error("cannot get the runtime image `{image}` from Docker: {}", Excerpt(.reason))]
-    Docker { image: String, reason: String },
-    #[error("`{}`: {}", .path.display(), Excerpt(.reason))]
-    Template { path: PathBuf, reason: String },
-    #[error("{0}")]
-    Usage(String),
-    #[error("cannot fetch the template `{url}`: {}", Excerpt(.reason))]
-    Clone { url: String, reason: String },
-}
-
-impl Diagnostic for Error {
-    fn failure(&self) -> Failure {
-        match self {
-            Self::Store(error) => error.failure(),
-            Self::Clone { .. } => Failure::Remote,
-            _ => Failure::Input,
-        }
-    }
-
-    fn hint(&self) -> Option<String> {
-        match self {
-            Self::Store(error) => error.hint(),
-            Self::Yaml(error) => error.hint(),
-            Self::NoMeta(_) => Some("a package needs a `crossplane.yaml` with a Configuration, Provider or Function of `meta.pkg.crossplane.io/v1`; `xpkg init` writes one".into()),
-            Self::Docker { .. } => Some("these need no Docker: `--embed-runtime-image-tarball FILE`, or `--embed-runtime-image` with `oci:PATH` or `HOST/NAME:TAG`".into()),
-            _ => None,
-        }
-    }
-
-    fn parts(&self) -> Vec<&dyn Diagnostic> {
-        if let Self::Invalid(errors) = self { errors.iter().map(|error| error as _).collect() } else { Vec::new() }
-    }
-}
+pub use template::TemplateLimit;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The layer annotation that gives a layer's role, and the start of the config label that repeats it.
 const ROLE: &str = "io.crossplane.xpkg";
+/// The role of the layer that holds [`STREAM_FILE`].
 const BASE_ROLE: &str = "base";
+/// The role of the layer of examples, which the Crossplane CLI names after the marketplace that shows them.
+const EXAMPLES_ROLE: &str = "upbound";
+/// The YAML stream of a package's objects, which is all that Crossplane reads.
 const STREAM_FILE: &str = "package.yaml";
 
 /// The files that describe a project rather than a package's content.
 const PROJECT_FILES: [&str; 4] = ["xpkg.yaml", "xpkg.yml", "crossplane-project.yaml", "upbound.yaml"];
+
+/// Compiles only while the public futures can be spawned on a runtime with several threads.
+#[cfg(test)]
+#[expect(dead_code, reason = "the compiler makes the check")]
+fn futures_are_send(
+    client: &crate::oci::Client,
+    location: &crate::oci::Location,
+    image: &crate::oci::Image,
+    package: &Package,
+) {
+    fn is_send(_: impl Send) {}
+    is_send(open(client, location));
+    is_send(split_platforms(image));
+    is_send(for_publishing(&[], &Default::default()));
+    is_send(Runtime::load(client, &[]));
+    is_send(batch::Family::default().build(client, &[]));
+    is_send(Package::open(image));
+    is_send(package.meta());
+    is_send(package.stream());
+    is_send(package.gzipped_stream());
+}

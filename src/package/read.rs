@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 
 use super::meta::META_GROUP;
 use super::{BASE_ROLE, Error, Meta, ROLE, Result, STREAM_FILE, layer};
+use crate::Cause;
 use crate::files::read_bounded;
 use crate::oci::{Content, Descriptor, Digest, Image, Manifest, UnpackBudget};
 use crate::yaml::{self, Source};
@@ -29,6 +30,10 @@ pub struct Package {
 
 impl Package {
     /// Reads the manifests.
+    ///
+    /// # Errors
+    ///
+    /// If the store does not have the image, or fails.
     pub async fn open(image: &Image) -> Result<Self> {
         let root = image.manifest().await?;
         let child = root.children().iter().find(|child| is_cluster_platform(child)).or(root.platform_children().next());
@@ -54,23 +59,27 @@ impl Package {
         !self.root.is_index() || self.root.children().iter().any(is_cluster_platform)
     }
 
-    fn refusal(&self, reason: impl ToString) -> Error {
-        Error::NotAPackage { place: self.image.place(), reason: reason.to_string() }
-    }
-
     fn stream_name(&self) -> String {
         format!("{}/{STREAM_FILE}", self.image.place())
     }
 
     /// The meta object. Only as much of the stream is inflated as it takes to reach it.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails, or the image has no `package.yaml` with a valid meta object.
     pub async fn meta(&self) -> Result<Meta> {
         let name = self.stream_name();
         self.with_stream(move |stream, _| find_meta(stream, &name))
             .await??
-            .ok_or_else(|| self.refusal("its `package.yaml` has no meta object"))
+            .ok_or_else(|| Error::NoMetaInStream { place: self.image.place() })
     }
 
     /// `package.yaml` in gzip, as Crossplane's cache holds it.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails, or the image has no `package.yaml` within Crossplane's size limit.
     pub async fn gzipped_stream(&self) -> Result<Vec<u8>> {
         self.with_stream(|stream, _| {
             let mut gzipped = Vec::new();
@@ -80,11 +89,16 @@ impl Package {
     }
 
     /// The text of `package.yaml`.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails, or the image has no `package.yaml` that is text and within Crossplane's size limit.
     pub async fn stream(&self) -> Result<Source> {
         let bytes = self.with_stream(|stream, size| read_bounded(stream, size, yaml::MAX_SIZE)).await?;
         Ok(Source::decode(self.stream_name(), bytes)?)
     }
 
+    /// Finds `package.yaml`, and gives `consume` its content and its size.
     async fn with_stream<T: Send + 'static>(
         &self,
         consume: impl Fn(&mut dyn Read, u64) -> io::Result<T> + Clone + Send + 'static,
@@ -92,31 +106,30 @@ impl Package {
         let layers = self.chosen.layers();
         let base = layers.iter().find(|layer| layer.annotations.get(ROLE).is_some_and(|role| role == BASE_ROLE));
         if base.is_some_and(|base| base.size > MAX_BASE_LAYER_SIZE) {
-            return Err(self.refusal("its base layer is larger than the limit of 256 MiB"));
+            return Err(Error::BaseLayerTooLarge { place: self.image.place() });
         }
         // With no base layer, the image is flattened from the top down. Crossplane 2.2 and later also look in directories.
         for at_any_depth in [false, true] {
             let mut search = Search { at_any_depth, ..Search::default() };
             for layer in base.map_or(layers, std::slice::from_ref).iter().rev() {
-                let (content, consume) = (self.image.repo.fetch_blob(layer).await?, consume.clone());
+                let unreadable =
+                    |cause| Error::UnreadableLayer { place: self.image.place(), layer: layer.digest, cause };
+                let content = self.image.repo.fetch_blob(layer).await?;
                 let is_small = matches!(content, Content::Memory(_));
+                let consume = consume.clone();
                 let scan = move || (search.in_layer(&content, consume), search);
                 let found;
                 (found, search) = if is_small {
                     scan()
                 } else {
-                    tokio::task::spawn_blocking(scan).await.map_err(|error| self.refusal(error))?
+                    tokio::task::spawn_blocking(scan).await.map_err(|error| unreadable(Cause::new(error)))?
                 };
-                match found {
-                    Ok(Some(value)) => return Ok(value),
-                    Ok(None) => {}
-                    Err(error) => {
-                        return Err(self.refusal(format!("layer {} cannot be read: {error}", layer.digest.short())));
-                    }
+                if let Some(value) = found.map_err(|error| unreadable(Cause::new(error)))? {
+                    return Ok(value);
                 }
             }
         }
-        Err(self.refusal("it has no `package.yaml`"))
+        Err(Error::NoStream { place: self.image.place() })
     }
 }
 
@@ -124,15 +137,15 @@ impl Package {
 #[derive(Default)]
 struct Search {
     at_any_depth: bool,
-    allowance: UnpackBudget,
-    /// Digests of the paths that higher layers hide, which take less room than the paths.
-    hidden: HashSet<Digest>,
+    budget: UnpackBudget,
+    /// Digests of the paths that higher layers delete, which take less room than the paths.
+    whiteouts: HashSet<Digest>,
 }
 
 impl Search {
-    fn is_hidden(hidden: &HashSet<Digest>, path: &str) -> bool {
+    fn is_whited_out(whiteouts: &HashSet<Digest>, path: &str) -> bool {
         let mut ends = path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]);
-        ends.any(|end| hidden.contains(&Digest::of(&path.as_bytes()[..end])))
+        ends.any(|end| whiteouts.contains(&Digest::of(&path.as_bytes()[..end])))
     }
 
     fn in_layer<T>(
@@ -142,15 +155,15 @@ impl Search {
     ) -> io::Result<Option<T>> {
         // No file system has a longer path.
         const LONGEST_PATH: usize = 4096;
-        let mut hidden_below = Vec::new();
-        let found = self.allowance.scan(layer, |path, header, size, content| {
+        let mut whiteouts = Vec::new();
+        let found = self.budget.scan(layer, |path, header, size, content| {
             let (directory, name) = path.rsplit_once('/').unwrap_or_default();
             let is_stream =
                 name == STREAM_FILE && (self.at_any_depth || directory.is_empty()) && header.entry_type().is_file();
             match name.strip_prefix(".wh.") {
-                Some(".wh..opq") => hidden_below.push(Digest::of(directory.as_bytes())),
-                Some(gone) => hidden_below.push(Digest::of(format!("{directory}/{gone}").as_bytes())),
-                None if !is_stream || path.len() > LONGEST_PATH || Self::is_hidden(&self.hidden, path) => {}
+                Some(".wh..opq") => whiteouts.push(Digest::of(directory.as_bytes())),
+                Some(gone) => whiteouts.push(Digest::of(format!("{directory}/{gone}").as_bytes())),
+                None if !is_stream || path.len() > LONGEST_PATH || Self::is_whited_out(&self.whiteouts, path) => {}
                 None if size > yaml::MAX_SIZE => {
                     return Err(io::Error::other("`package.yaml` is larger than the limit of 200 MiB"));
                 }
@@ -158,7 +171,7 @@ impl Search {
             }
             Ok(ControlFlow::Continue(()))
         });
-        self.hidden.extend(hidden_below);
+        self.whiteouts.extend(whiteouts);
         found
     }
 }

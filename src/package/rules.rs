@@ -29,12 +29,15 @@ fn allowed(kind: Kind) -> &'static [(&'static str, &'static [&'static str], &'st
     }
 }
 
+/// Whether `text` mentions an API group whose objects belong in a package.
+pub(super) fn names_content_group(text: &str) -> bool {
+    text.contains(META_GROUP) || Kind::ALL.into_iter().flat_map(allowed).any(|(group, ..)| text.contains(group))
+}
+
 /// Whether some line gives an `apiVersion` that belongs in a package. Works on text that does not parse.
 pub(super) fn claims_to_be_content(text: &str) -> bool {
-    let groups = || Kind::ALL.into_iter().flat_map(allowed).map(|(group, ..)| *group).chain([META_GROUP]);
-    text.lines().any(|line| {
-        line.trim_start_matches(['{', '"', ' ']).starts_with("apiVersion") && groups().any(|group| line.contains(group))
-    })
+    text.lines()
+        .any(|line| line.trim_start_matches(['{', '"', ' ']).starts_with("apiVersion") && names_content_group(line))
 }
 
 /// Fields where people often write the wrong sort of value, which Crossplane would fail to decode.
@@ -62,6 +65,7 @@ pub(super) fn check_shapes(document: &Document<'_>) -> Result<(), yaml::Error> {
     SHAPES.iter().try_for_each(|(path, expected)| check_shape(document, document.root(), "", path, expected))
 }
 
+/// Checks what `path` leads to from `node`, whose own key is `key`. A `*` stands for every field or item.
 fn check_shape(
     document: &Document<'_>,
     node: &Node<'_>,
@@ -84,9 +88,10 @@ fn check_shape(
     }
 }
 
+/// Refuses an object that a package of this `kind` may not hold.
 pub(super) fn check_object(object: &Object, kind: Kind) -> Result<(), yaml::Error> {
-    let (ObjectName { api_version, kind: object_kind, name }, (group, version)) =
-        (&object.name, object.name.group_and_version());
+    let ObjectName { api_version, kind: object_kind, name } = &object.name;
+    let (group, version) = object.name.group_and_version();
     let kinds = || joined(allowed(kind).iter().map(|(.., kind)| kind), ", ");
     match allowed(kind).iter().find(|(.., allowed)| allowed == object_kind) {
         _ if object_kind.is_empty() => Err(object

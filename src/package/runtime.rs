@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::str::FromStr;
 
 use serde_json::{Value, json};
 
 use super::layer::Layer;
-use super::{Error, ROLE, Result};
+use super::{EXAMPLES_ROLE, Error, ROLE, Result, docker_save};
 use crate::Warning;
-use crate::oci::{Assembly, Client, Content, Descriptor, Image, Location, Manifest, Platform, Reference, media};
+use crate::oci::{Assembly, Client, Descriptor, Digest, Image, Location, Manifest, Platform, Reference, media};
 
 /// Where a runtime image is.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum RuntimeSource {
-    /// `oci:PATH[:REF]`; `docker://REF` in a registry; or a name in Docker, and failing that in its registry.
+    /// `oci:PATH[:REF]`; `docker://REF` in a registry; or a name in Docker. A name is read from its
+    /// registry only if Docker is not installed or answers that it has no such image.
     Named(String),
     /// What `docker save` writes, or an OCI layout in a tar.
     Tarball(PathBuf),
@@ -45,11 +46,15 @@ pub struct Runtime {
     /// What was odd but allowed.
     pub warnings: Vec<Warning>,
     /// By the digest that the layer came with, so that platforms and packages share the work.
-    recompressed: HashMap<crate::oci::Digest, Descriptor>,
+    recompressed: HashMap<Digest, Descriptor>,
 }
 
 impl Runtime {
     /// Reads manifests and configs. Layers that are gzip already stay where they are until the package is written.
+    ///
+    /// # Errors
+    ///
+    /// If Docker or a store fails, or a source is missing or is not an image.
     pub async fn load(client: &Client, sources: &[RuntimeSource]) -> Result<Self> {
         let mut runtime = Self::default();
         for source in sources {
@@ -87,21 +92,30 @@ impl Runtime {
             RuntimeSource::Tarball(path) => Location::File(path.clone()),
             RuntimeSource::Named(name) if name.starts_with("oci:") => parse(name)?,
             RuntimeSource::Named(name) if let Some(reference) = name.strip_prefix("docker://") => parse(reference)?,
-            RuntimeSource::Named(name) => match (docker_save(name), name.parse::<Reference>()) {
-                (Ok(saved), _) => Location::File(self.parts.keep_alive(saved).path().into()),
-                (Err(_), Ok(reference)) => {
-                    self.warnings.push(
-                        Warning::new(format!("Docker did not supply `{name}`, so it is read from its registry"))
-                            .with_hint(format!("`docker://{name}` asks the registry directly")),
-                    );
-                    Location::Registry(reference)
-                }
-                (Err(error), Err(_)) => return Err(error),
-            },
+            RuntimeSource::Named(name) => self.locate_in_docker(client, name)?,
         };
         Ok(client.open(&location)?)
     }
 
+    /// When Docker fails it may still hold the image that was just built, and the registry an older one of
+    /// the same name. So the registry stands in only when there is known to be no local image.
+    fn locate_in_docker(&mut self, client: &Client, name: &str) -> Result<Location> {
+        let error = match docker_save(name) {
+            Ok(saved) => return Ok(Location::File(self.parts.keep_alive(saved).path().into())),
+            Err(error) => error,
+        };
+        let reason = match error {
+            Error::DockerNotInstalled { .. } => "Docker is not installed",
+            Error::NotInDocker { .. } => "Docker has no such image",
+            _ => return Err(error),
+        };
+        let Ok(reference) = name.parse::<Reference>() else { return Err(error) };
+        let warning = Warning::new(format!("{reason}, so `{name}` is read from its registry"));
+        client.reporter().warning(&warning.with_hint(format!("`docker://{name}` asks the registry directly")));
+        Ok(Location::Registry(reference))
+    }
+
+    /// Adds one platform. `listed` is the platform that an index gives it.
     async fn add(&mut self, image: &Image, manifest: &Manifest, listed: Option<&Platform>) -> Result<()> {
         let mut config: Value = image.repo.config(manifest).await?;
         let is_object_or_null = |value: &Value| value.is_object() || value.is_null();
@@ -113,20 +127,32 @@ impl Runtime {
         {
             return Err(image.repo.malformed(manifest.digest(), "its config does not describe its layers").into());
         }
-        // If the runtime is itself a package, its layers must not pass for ours.
+        // If the runtime is itself a package, Crossplane must not take its layers for the new package's.
         if let Some(labels) = config.pointer_mut("/config/Labels").and_then(Value::as_object_mut) {
-            labels.retain(|key, _| !key.starts_with(&format!("{ROLE}:")));
+            let is_role = |key: &str| key.starts_with(&format!("{ROLE}:"));
+            if labels.iter().any(|(key, role)| is_role(key) && role == EXAMPLES_ROLE) {
+                let message = format!(
+                    "the runtime `{}` is a package, and its examples go into this one unchecked",
+                    image.place()
+                );
+                let warning = Warning::new(message).with_hint("embed the image that it was built on");
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
+            }
+            labels.retain(|key, _| !is_role(key));
         }
         let mut layers = Vec::new();
         for layer in manifest.layers() {
-            layers.push(self.adopt(image, layer).await?);
+            layers.push(self.gzip_layer(image, layer).await?);
         }
         let platform = listed.cloned().unwrap_or_else(|| serde_json::from_value(config.clone()).unwrap_or_default());
         self.bases.push(Base { config, layers, platform });
         Ok(())
     }
 
-    async fn adopt(&mut self, image: &Image, layer: &Descriptor) -> Result<Descriptor> {
+    /// The descriptor under which a layer of the runtime goes into the package.
+    async fn gzip_layer(&mut self, image: &Image, layer: &Descriptor) -> Result<Descriptor> {
         if layer.media_type.ends_with("gzip") && !image.repo.is_known_not_gzip(layer) {
             self.parts.borrow(&image.repo, [layer]);
             return Ok(Descriptor::new(media::LAYER, layer.digest, layer.size));
@@ -156,7 +182,8 @@ impl Base {
 
     /// Stacks `added` on this base. Roles are labels too, since `docker save` has no annotations.
     pub fn stack(&self, added: &[Layer], parts: &mut Assembly) -> Manifest {
-        let (mut config, mut layers) = (self.config.clone(), self.layers.clone());
+        let mut config = self.config.clone();
+        let mut layers = self.layers.clone();
         let mut diff_ids = config["rootfs"]["diff_ids"].as_array().cloned().unwrap_or_default();
         for Layer { descriptor, diff_id, content } in added {
             if let Some(role) = descriptor.annotations.get(ROLE) {
@@ -176,24 +203,5 @@ impl Base {
         }
         config["rootfs"]["diff_ids"] = diff_ids.into();
         Manifest::image(media::IMAGE, &parts.add_bytes(media::CONFIG, config.to_string()), &layers)
-    }
-}
-
-/// Docker's own client knows the contexts, sockets and certificates that reach its daemon.
-pub(crate) fn docker_save(name: &str) -> Result<Content> {
-    let failed = |reason: String| Error::Docker { image: name.into(), reason };
-    let file = Content::temporary_file()?;
-    // With no tag, Docker would save every tag of the repository.
-    let tagged = if matches!(Reference::split(name), (_, None, None)) { format!("{name}:latest") } else { name.into() };
-    let run = || {
-        Command::new("docker")
-            .args(["image", "save", "--", &tagged])
-            .stdin(Stdio::null())
-            .stdout(file.reopen()?)
-            .output()
-    };
-    match run().map_err(|error| failed(format!("cannot run `docker`: {error}")))? {
-        output if output.status.success() => Ok(Content::of_temporary_file(file)?),
-        output => Err(failed(String::from_utf8_lossy(&output.stderr).trim().into())),
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::build::stream;
+use crate::examples::secret;
 use crate::images::stand_in_for_docker;
 use crate::need;
 use crate::support::proxy::Proxy;
@@ -79,4 +80,45 @@ fn the_template_has_upstreams_helpers_and_one_bad_service_stops_the_push() {
         "    tier: global\n    tags: \"x,z\"\n    meta: |\n      \"n\": 1\n      tags:\n        - x\n        - z\n"
     );
     assert_eq!(annotations("b"), "    tier: global\n");
+}
+
+/// Builds what [`family_with_note`] wrote.
+pub const BUILD_ONE: &str = "batch --provider-name p --family-base-image build/base -p bin --smaller-providers a \
+    --family-package-url-format r.test/org/%s:v1.0.0 --service-metadata services.yaml --build-only";
+
+/// A family of the one service `a`, in which `note` is the template of an annotation.
+pub fn family_with_note(note: &str) -> Sandbox {
+    let sandbox = family(&["a"]);
+    let head = "apiVersion: meta.pkg.crossplane.io/v1\nkind: Provider\nmetadata:\n  name: {{ .Name }}\n";
+    sandbox.write("package/crossplane.yaml.tmpl", format!("{head}  annotations:\n    note: |\n      {note}\n"));
+    sandbox.write("package/crds/keep", "");
+    sandbox.write("services.yaml", "a: {Tags: [x, z], Owners: {e: 5, d: 4, c: 3, b: 2, a: 1.5}}\n");
+    sandbox
+}
+
+#[test]
+fn a_range_over_a_map_is_in_the_order_of_its_keys() {
+    let sandbox = family_with_note("{{ range $key, $value := .Owners }}{{ $key }}={{ $value }};{{ end }}");
+    sandbox.xpkg(&format!("{BUILD_ONE} --store-packages a")).ok();
+    assert!(stream(&sandbox, "linux_amd64/p-a-v1.0.0.xpkg").ends_with(" a=1.5;b=2;c=3;d=4;e=5;\n"));
+}
+
+#[test]
+fn a_template_gives_the_digest_that_the_first_release_gave() {
+    let note = r#"{{ printf "%s-%d" .Service (len .Tags) }} {{ .Absent }}{{ range .Tags }} {{ . }}{{ end }}
+{{ dict "tags" .Tags "owners" .Owners | toYAML | indent 6 }}"#;
+    family_with_note(note)
+        .xpkg(BUILD_ONE)
+        .ok()
+        .prints("@sha256:5913b8c2c22928bfb9dd1f7db4cee3ba562973364f4971ca608b0effb8f2c420");
+}
+
+#[test]
+fn a_services_private_files_are_no_examples_and_its_secrets_are_named() {
+    let sandbox = family_with_note("a");
+    sandbox.write(".gitignore", "/examples/a/ignored.yaml\n");
+    for name in ["kept", "ignored", ".hidden"] {
+        sandbox.write(&format!("examples/a/{name}.yaml"), secret(name));
+    }
+    sandbox.xpkg(BUILD_ONE).ok().reports("the Secret `kept`").never_says("ignored").never_says("hidden");
 }

@@ -21,7 +21,7 @@ fn configuration() -> Sandbox {
 }
 
 /// The names of what a build would take, with `*` after each example.
-fn listed(sandbox: &Sandbox, flags: &str) -> String {
+pub fn listed(sandbox: &Sandbox, flags: &str) -> String {
     let list = sandbox.xpkg(&format!("build --list --json {flags}")).ok().json();
     let names = |section: &str, mark: &str| {
         list[section]

@@ -25,18 +25,26 @@ pub fn docker_save(architecture: &str) -> Vec<u8> {
 fn provider() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.copy_in(&repository("testdata/packages/provider-acme-storage"), ".");
-    ["amd64", "arm64"]
-        .iter()
-        .for_each(|architecture| sandbox.write(&format!("{architecture}.tar"), docker_save(architecture)));
+    for architecture in ["amd64", "arm64"] {
+        sandbox.write(&format!("{architecture}.tar"), docker_save(architecture));
+    }
     sandbox
 }
 
 /// Puts a `docker` on the path that knows the images `<name>-amd64` and `<name>-arm64`.
 pub fn stand_in_for_docker(sandbox: &mut Sandbox) {
-    ["amd64", "arm64"]
-        .iter()
-        .for_each(|architecture| sandbox.write(&format!("../home/{architecture}.tar"), docker_save(architecture)));
-    sandbox.write("../home/bin/docker", "#!/bin/sh\nimage=${4%:latest}\ncat \"$HOME/${image##*-}.tar\"\n");
+    for architecture in ["amd64", "arm64"] {
+        sandbox.write(&format!("../home/{architecture}.tar"), docker_save(architecture));
+    }
+    let missing = "echo \"Error response from daemon: No such image: $4\" >&2; exit 1";
+    script_for_docker(
+        sandbox,
+        &format!("image=${{4%:latest}}\ncat \"$HOME/${{image##*-}}.tar\" 2>/dev/null || {{ {missing}; }}"),
+    );
+}
+
+fn script_for_docker(sandbox: &mut Sandbox, script: &str) {
+    sandbox.write("../home/bin/docker", format!("#!/bin/sh\n{script}\n"));
     sandbox.run("chmod", "+x ../home/bin/docker").ok();
     sandbox.set("PATH", format!("{}:{}", sandbox.path("../home/bin").display(), std::env::var("PATH").unwrap()));
 }
@@ -84,6 +92,56 @@ fn a_runtime_embeds_from_any_source_with_its_config_whole_and_one_family_of_medi
     sandbox.xpkg("inspect f.xpkg").ok().prints("Function");
     sandbox.write("../home/amd64.tar", std::fs::read(sandbox.path("f.xpkg")).unwrap());
     assert!(stream(&sandbox, "--from-daemon f-amd64").contains("kind: Function"));
+}
+
+/// A provider's source, and a runtime for it in a registry. Gives the runtime's reference.
+fn provider_and_pushed_runtime(registry: &Registry) -> (Sandbox, String) {
+    let (sandbox, runtime) = (provider(), format!("{}/org/runtime:v1", registry.host));
+    sandbox.xpkg(&format!("copy amd64.tar {runtime}")).ok();
+    (sandbox, runtime)
+}
+
+#[test]
+fn when_docker_fails_the_registrys_image_does_not_stand_in() {
+    let registry = need!(Registry::start());
+    let (mut sandbox, runtime) = provider_and_pushed_runtime(&registry);
+    for message in [
+        "Error response from daemon: write /var/lib/docker/tmp/layer.tar: no space left on device",
+        "Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?",
+        "permission denied while trying to connect to the Docker daemon socket",
+    ] {
+        script_for_docker(&mut sandbox, &format!("echo '{message}' >&2; exit 1"));
+        let run = sandbox.xpkg(&format!("build -o p.xpkg --embed-runtime-image {runtime}"));
+        run.exits(2).reports(message).reports(&format!("`docker://{runtime}`"));
+        assert!(!sandbox.path("p.xpkg").exists());
+    }
+}
+
+#[test]
+fn a_docker_that_fails_without_a_word_is_reported_by_its_status() {
+    let mut sandbox = provider();
+    script_for_docker(&mut sandbox, "exit 7");
+    sandbox.xpkg("build --embed-runtime-image runtime").exits(2).reports("exit status: 7").reports("`docker://");
+}
+
+#[test]
+fn an_image_that_docker_lacks_is_read_from_its_registry_with_a_warning() {
+    let registry = need!(Registry::start());
+    let (mut sandbox, runtime) = provider_and_pushed_runtime(&registry);
+    for message in ["No such image: a", "reference does not exist", "a: image not known"] {
+        script_for_docker(&mut sandbox, &format!("echo 'Error response from daemon: {message}' >&2; exit 1"));
+        let run = sandbox.xpkg(&format!("build --embed-runtime-image {runtime}"));
+        run.ok().reports(&format!("Docker has no such image, so `{runtime}` is read from its registry"));
+    }
+}
+
+#[test]
+fn without_docker_an_image_is_read_from_its_registry_with_a_warning() {
+    let registry = need!(Registry::start());
+    let (mut sandbox, runtime) = provider_and_pushed_runtime(&registry);
+    let empty = sandbox.path("../home");
+    let run = sandbox.set("PATH", empty).xpkg(&format!("build --embed-runtime-image {runtime}"));
+    run.ok().reports(&format!("Docker is not installed, so `{runtime}` is read from its registry"));
 }
 
 #[test]

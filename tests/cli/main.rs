@@ -6,6 +6,7 @@ mod support;
 mod batch;
 mod build;
 mod check;
+mod examples;
 mod faults;
 mod hardening;
 mod images;

@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 
 use super::{crd, object};
+use crate::batch::{BUILD_ONE, family_with_note};
 use crate::support::fixture::{Layer, Layout, Package, gzip, tar};
 use crate::support::proxy::modes::always;
 use crate::support::proxy::{Answer, Proxy};
@@ -281,4 +282,39 @@ fn a_schema_that_stands_for_endless_work_is_not_checked() {
             .reports("0 valid")
             .never_says("panicked");
     }
+}
+
+#[test]
+fn a_template_that_stands_for_endless_work_is_refused() {
+    const WORK: &str = "limit of 32 MiB of text or about 500000 steps";
+    let doubled = |times: u32, start: &str| {
+        format!(r#"{{{{ $s := "{start}" }}}}{{{{ range {times} }}}}{{{{ $s = print $s $s }}}}{{{{ end }}}}"#)
+    };
+    let calls_itself_twice =
+        r#"{{ define "a" }}{{ with slice . 1 }}{{ template "a" . }}{{ template "a" . }}{{ end }}{{ end }}"#;
+    for (note, limit) in [
+        (doubled(100, "a"), WORK),
+        (doubled(18, "%[1]s") + "{{ printf $s $s }}", WORK),
+        (doubled(16, "%60000[1]d") + "{{ printf $s 1 }}", WORK),
+        (doubled(20, "\\n") + "{{ indent 60000 $s }}", WORK),
+        (doubled(20, "a") + "{{ range 900000 }}{{ if eq $s $s }}{{ end }}{{ end }}", WORK),
+        (format!("{{{{ range 900000 }}}}{}{{{{ end }}}}", "a".repeat(10_000)), WORK),
+        (format!(r#"{calls_itself_twice}{{{{ template "a" "{}" }}}}"#, "a".repeat(60)), WORK),
+        (r#"{{ $d := 1 }}{{ range 100 }}{{ $d = dict "a" $d "b" $d }}{{ end }}{{ $d }}"#.into(), WORK),
+        (r#"{{ $d := 1 }}{{ range 900000 }}{{ $d = dict "a" $d }}{{ end }}"#.into(), "limit of 256 deep"),
+        (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#.into(), "limit of 200 deep"),
+        ("{{ range 9000000000000000000 }}{{ end }}".into(), "limit of 1000000 times"),
+        (r#"{{ printf "%999999999999d" 1 }}"#.into(), "limit of 65535"),
+        (r#"{{ printf "%.*f" 999999999999 1.5 }}"#.into(), "limit of 65535"),
+        (r#"{{ indent 999999999999 "a" }}"#.into(), "limit of 65535"),
+    ] {
+        // The engine's stack, which is reserved and not used, takes 512 MiB of the cap.
+        capped(&family_with_note(&note), 900, BUILD_ONE).exits(2).reports("crossplane.yaml.tmpl").reports(limit);
+    }
+}
+
+#[test]
+fn a_template_may_do_much_work_within_its_limits() {
+    let note = r#"{{ range 50000 }}{{ $.Name }}{{ end }}{{ printf "%65535d" 1 }}"#;
+    capped(&family_with_note(note), 900, BUILD_ONE).ok().prints("@sha256:");
 }
