@@ -14,6 +14,7 @@ mod journey;
 mod manual;
 mod mirror;
 mod protocol;
+mod released;
 mod resolve;
 mod sigstore;
 mod terminal;

@@ -1,0 +1,6 @@
+apiVersion: acme.example.com/v1
+kind: ProviderConfig
+metadata:
+  name: default
+spec:
+  account: demo
