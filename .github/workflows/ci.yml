@@ -24,6 +24,14 @@ jobs:
           # The corpus is other people's packages, and is not in the repository.
           XPKG_TEST_CORPUS: none
       - run: scripts/check-package
+  advisories:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: conda create --quiet --yes --prefix "$RUNNER_TEMP/deny" --override-channels --channel conda-forge cargo-deny
+      - run: '"$RUNNER_TEMP/deny/bin/cargo-deny" --locked check advisories'
   build:
     strategy:
       fail-fast: false
