@@ -23,10 +23,7 @@ impl Args {
         let Inspection { digest, meta, requires, platforms, apis, signatures } =
             ops::inspect(&self.project.session(context), &self.location).await?;
         let platforms: Vec<_> = platforms.iter().map(ToString::to_string).collect();
-        let annotation = |key: &str| {
-            let text = meta.annotations.get(&format!("meta.crossplane.io/{key}"));
-            text.map(|text| joined(text.split_whitespace(), " "))
-        };
+        let annotation = |name| meta.annotation(name).map(|text| joined(text.split_whitespace(), " "));
         let dependencies = requires.dependencies.iter().map(|needed| format!("{} {}", needed.package, needed.version));
         let sections = [
             section("Kind", [meta.kind]),

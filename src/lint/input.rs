@@ -98,7 +98,12 @@ impl Input {
             {
                 let chosen = root.and_then(|root| root.at(&["spec", "paths", name])).and_then(Node::as_str);
                 let directory = files::join(project.directory(), chosen.unwrap_or(name));
-                if directory.is_dir() {
+                if origin == Origin::Example {
+                    input.add(
+                        origin,
+                        Tree { examples: directory, ..Tree::new(project.directory()) }.example_sources()?,
+                    )?;
+                } else if directory.is_dir() {
                     input.add(origin, read_manifests(&[directory])?)?;
                 }
             }

@@ -58,7 +58,7 @@ pub(super) async fn pin(mut image: Image) -> Result<Image> {
 pub(super) async fn runtime_of(image: &Image, target: Option<&Target>) -> Result<Option<Reference>> {
     let meta = match async { Package::open(image).await?.meta().await }.await {
         Ok(meta) => meta,
-        Err(package::Error::NotAPackage { .. }) => return Ok(None),
+        Err(package::Error::NoStream { .. } | package::Error::NoMetaInStream { .. }) => return Ok(None),
         Err(error) => return Err(error.into()),
     };
     let Some(written) = meta.runtime_image.filter(|_| target.is_none_or(Target::is_v1)) else { return Ok(None) };

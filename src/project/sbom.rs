@@ -36,10 +36,7 @@ fn component(reference: &Reference, kind: &str) -> Value {
 }
 
 fn describe(locked: &Locked, meta: Option<&Meta>) -> Value {
-    // Early packages spelled their annotations without the prefix.
-    let annotation = |name: &str| {
-        meta.and_then(|meta| meta.annotations.get(&format!("meta.crossplane.io/{name}")).or(meta.annotations.get(name)))
-    };
+    let annotation = |name| meta?.annotation(name);
     let mut component = component(&locked.reference(), locked.kind.name());
     if let Some(licence) = annotation("license") {
         component["licenses"] = json!([if spdx::Expression::parse(licence).is_ok() {
@@ -50,7 +47,7 @@ fn describe(locked: &Locked, meta: Option<&Meta>) -> Value {
     }
     for (field, name) in [("description", "description"), ("publisher", "maintainer")] {
         if let Some(text) = annotation(name) {
-            component[field] = text.as_str().into();
+            component[field] = text.into();
         }
     }
     component
