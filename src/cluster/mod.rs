@@ -4,14 +4,15 @@
 //! applied. Install, dry run, status, rollback, uninstall and export all take that one path, and
 //! nothing is written until every check on it has passed.
 //!
-//! | Step | Files |
+//! | Module | Job |
 //! |---|---|
-//! | Read the cluster | `api`, `crossplane`, `live`, `installed`, `history`, `observed` |
-//! | Decide | `spec`, `desired`, `images`, `plan` |
-//! | Check | `checks`, `reach`, `removal`, `types`, `rehearsal` |
-//! | Change | `lease`, `apply`, `watch` |
-//!
-//! [`Installer`] runs those steps. [`export`] and [`import`] exchange a project with other tools.
+//! | `kube` | Requests to the API server, the kubeconfig and the Lease |
+//! | `state` | Reads Crossplane, its packages and the history of releases |
+//! | `plan` | Compares a spec with that state. Pure |
+//! | `preflight` | The checks on a plan. Each reads what it needs, and then judges it in a pure function |
+//! | `apply` | Carries out a plan, and waits for Crossplane |
+//! | `install`, `status` | The operations of [`Installer`], which put those steps together |
+//! | [`export`], [`import`] | Exchange a project with other tools |
 
 mod apply;
 mod error;
@@ -25,14 +26,17 @@ mod refusal;
 mod spec;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use self::install::apis_only::Established;
 pub use self::install::one_package::Single;
 pub use self::install::{Installer, Options, Outcome};
-pub use self::kube::api::{Access, Cluster};
+pub use self::kube::api::Cluster;
+pub use self::kube::kubeconfig::{Access, KubeconfigError};
 pub use self::kube::object::Key;
-pub use self::state::history::State;
 pub use self::state::installed::{Health, PackageState};
+pub use self::state::release::{RecordError, State};
 pub use self::status::problems::Problem;
 pub use error::Error;
 pub(crate) use plan::short_reference;

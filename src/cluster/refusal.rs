@@ -1,14 +1,14 @@
 //! The reasons for which a plan changes nothing.
 
-use super::Key;
+use super::{Key, RecordError};
 use crate::diagnostic::{Excerpt, counted, joined};
 use crate::oci::{Reference, Repository};
-use crate::package::ObjectName;
 use crate::package::{Kind, Requirement};
 use crate::{Diagnostic, Failure};
 
-/// One check that failed.
+/// A check that failed before anything was written.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum Refusal {
     #[error("`{package}` is installed more than once, as {}", joined(.objects, " and "))]
@@ -36,9 +36,9 @@ pub enum Refusal {
     #[error("the cluster's ImageConfigs turn `{}` into `{}`, which is not the locked image", Excerpt(.written), Excerpt(.rewritten))]
     BadRewrite { written: String, rewritten: String },
     #[error("the ImageConfig `{other}` also rewrites `{}`, and Crossplane could pick either", Excerpt(.prefix))]
-    RivalRewrite { prefix: String, other: String },
-    #[error("Crossplane's Helm chart lists `{}`, and would put it back when the pod next starts", Excerpt(.0))]
-    Chart(String),
+    ConflictingRewrite { prefix: String, other: String },
+    #[error("Crossplane's Helm chart lists `{}`, and would put it back when the pod next starts", Excerpt(.reference))]
+    ListedInChart { reference: String },
     #[error("the cluster would pull `{image}`, but {reason}")]
     Unreachable { image: Box<Reference>, reason: String },
     #[error("{} would belong to both `{}` and `{}`", Excerpt(.object), Excerpt(.first), Excerpt(.second))]
@@ -55,15 +55,18 @@ pub enum Refusal {
     Instances { key: Key, instances: Vec<(String, usize)> },
     #[error("{key} is needed by {}: {}", counted(.dependants.len(), "dependant"), joined(.dependants, ", "))]
     Needed { key: Key, dependants: Vec<String> },
+    #[error("cannot tell whether the project `{}` needs {key} as it is, because its release `{}` cannot be read: {cause}", Excerpt(.project), Excerpt(.release))]
+    UnknownDependant {
+        key: Key,
+        project: String,
+        release: String,
+        #[source]
+        cause: RecordError,
+    },
+    #[error("the release is too large to record: its {part} come to {} KiB{}, and the limit is {} KiB", .size.div_ceil(1024), if *.is_compressed { " when compressed" } else { "" }, .limit / 1024)]
+    TooLarge { part: &'static str, size: usize, limit: usize, is_compressed: bool },
     #[error("{format} cannot express {what}")]
     Inexpressible { format: &'static str, what: String, remedy: &'static str },
-}
-
-impl Refusal {
-    pub(super) fn clash(object: &ObjectName, first: &str, second: &str) -> Self {
-        let object = format!("the {} `{}`", object.kind, object.name);
-        Self::Clash { object, first: first.into(), second: second.into() }
-    }
 }
 
 fn describe(instances: &[(String, usize)]) -> String {
@@ -90,8 +93,10 @@ impl Diagnostic for Refusal {
             Self::BrokenDependant { .. } => "upgrade the dependant first, or add it to this project",
             Self::NoTagPin { .. } | Self::Cycle(_) => "use `pin: digest`",
             Self::InactiveDependency { .. } => "pass `--activate`, or use `pin: digest`",
-            Self::BadRewrite { .. } | Self::RivalRewrite { .. } => "correct or delete that ImageConfig",
-            Self::Chart(_) => "take it out of the chart's values, which leaves it installed, and run this again",
+            Self::BadRewrite { .. } | Self::ConflictingRewrite { .. } => "correct or delete that ImageConfig",
+            Self::ListedInChart { .. } => {
+                "take it out of the chart's values, which leaves it installed, and run this again"
+            }
             Self::Unreachable { .. } => "`xpkg mirror` fills a mirror",
             Self::Clash { .. } => "only one package can control an object; remove one of them",
             Self::UnknownType { .. } => "add the package that defines it, or correct `apiVersion` and `kind`",
@@ -102,6 +107,8 @@ impl Diagnostic for Refusal {
                 "delete or migrate those objects first, while their controller still runs"
             }
             Self::Needed { .. } => "remove the dependants first",
+            Self::UnknownDependant { cause, .. } => cause.hint(),
+            Self::TooLarge { .. } => "split the project in two, or apply its largest resources by other means",
             Self::Inexpressible { remedy, .. } => remedy,
             Self::Rejected { .. } => return None,
         };

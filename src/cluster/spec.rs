@@ -1,6 +1,7 @@
 //! What a project asks of a cluster, complete enough to be kept in history and asked for again.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,7 +14,7 @@ use crate::project::{Lock, Mirror, PackageOptions, Pin, Project, Resolution};
 use crate::yaml::Source;
 
 /// A lock, and everything else that decides the objects in a cluster.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub struct Spec {
     /// The project that owns them. `None` is a single package from the command line, which owns nothing.
     pub(super) owner: Option<String>,
@@ -22,6 +23,20 @@ pub struct Spec {
     pub(super) roots: BTreeMap<Repository, Choices>,
     mirrors: Vec<ClusterMirror>,
     pub(super) resources: Vec<Value>,
+}
+
+/// Names the resources without their content, which may be secret.
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spec")
+            .field("owner", &self.owner)
+            .field("pin", &self.pin)
+            .field("lock", &self.lock)
+            .field("roots", &self.roots)
+            .field("mirrors", &self.mirrors)
+            .field("resources", &Vec::from_iter(self.resources.iter().map(Object::key)))
+            .finish()
+    }
 }
 
 /// What the root file says about one package's object.
@@ -41,6 +56,11 @@ struct ClusterMirror {
 
 impl Spec {
     /// Reads the project's `resources`. The registries among `overrides` come before the project's mirrors.
+    ///
+    /// # Errors
+    ///
+    /// If a file of `resources` cannot be read, or holds an object that has no name, is a package, or is
+    /// there twice.
     pub fn new(project: &Project, lock: Lock, overrides: &Mirrors) -> Result<Self> {
         let for_cluster = |rule: &MirrorRule| {
             let Destination::Registry(to) = &rule.to else { return None };
@@ -88,7 +108,7 @@ impl Spec {
         self.mirrors.iter().map(mirror).collect()
     }
 
-    /// The field manager.
+    /// The field manager under which its objects are applied.
     pub(super) fn manager(&self) -> String {
         self.owner.as_ref().map_or("xpkg".into(), |owner| format!("xpkg/{owner}"))
     }
@@ -101,9 +121,20 @@ impl Spec {
         object
     }
 
-    pub(super) fn without_secrets(&self) -> Self {
-        let resources = self.resources.iter().filter(|resource| !resource.key().is_core("Secret"));
-        Self { resources: resources.cloned().collect(), ..self.clone() }
+    /// The resources that a release keeps, which are all but the Secrets.
+    pub(super) fn recorded_resources(&self) -> impl Iterator<Item = &Value> {
+        self.resources.iter().filter(|resource| !resource.key().is_core("Secret"))
+    }
+
+    pub(super) fn without_resources(&self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+            pin: self.pin,
+            lock: self.lock.clone(),
+            roots: self.roots.clone(),
+            mirrors: self.mirrors.clone(),
+            resources: Vec::new(),
+        }
     }
 }
 
@@ -115,7 +146,8 @@ impl ClusterMirror {
 }
 
 fn read_resources(project: &Project) -> Result<Vec<Value>> {
-    let (mut resources, mut seen) = (Vec::new(), Vec::new());
+    let mut resources = Vec::new();
+    let mut seen = Vec::new();
     for path in &project.resources {
         let source = Source::read(path)?;
         for document in source.documents()? {
@@ -147,9 +179,11 @@ fn read_resources(project: &Project) -> Result<Vec<Value>> {
 /// When a resource is applied.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Stage {
+    /// First, because other resources go into it.
     Namespace,
     /// Its type is Kubernetes' or Crossplane's own, and a package may need it in order to start.
     BeforePackages,
+    /// Its type may come from a package.
     AfterPackages,
 }
 

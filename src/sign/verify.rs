@@ -81,7 +81,7 @@ impl Verifier {
         let check = async |(package, digest): &(Reference, Digest)| {
             self.check(&client.repo(package.repository())?, package, *digest, &demands(policy, package)).await
         };
-        let checking: Vec<_> = packages.iter().map(|package| check(package).boxed_local()).collect();
+        let checking: Vec<_> = packages.iter().map(|package| check(package).boxed()).collect();
         let (mut results, mut verdicts, mut untrusted) = (stream::iter(checking).buffered(64), Vec::new(), Vec::new());
         while let Some(result) = results.next().await {
             match result {

@@ -12,7 +12,6 @@ use crate::support::fixture::Package;
 
 const STORAGE: &str = "providers/acme-provider-storage";
 const FAMILY: &str = "providers/acme-provider-family-cloud";
-const HISTORY: &str = "/api/v1/namespaces/crossplane-system/configmaps?labelSelector=xpkg/history";
 
 #[test]
 fn installs_upgrades_rolls_back_and_uninstalls() {
@@ -44,8 +43,6 @@ fn installs_upgrades_rolls_back_and_uninstalls() {
     );
     assert_eq!(cluster.lock_entries(), [""; 0]);
     assert_eq!(cluster.api.get(&format!("{TYPES}/providerconfigs/default"))["spec"]["region"], "north");
-    cluster.write("release.gz.b64", text(&cluster.api.list(HISTORY)[0]["binaryData"]["release.json.gz"]));
-    cluster.run("sh", "-c 'base64 -d < release.gz.b64 | gunzip'").ok().prints("ProviderConfig").never_says("hunter2");
 
     // With nothing to do, nothing is written and no registry is asked, even with an empty cache.
     let before = cluster.state();

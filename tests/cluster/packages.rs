@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::Cluster;
+use crate::harness::api::{BETA, text};
 use crate::support::fixture::Package;
 
 pub const GROUP: &str = "cloud.example.org";
@@ -29,6 +30,24 @@ pub fn crd(kind: &str) -> Value {
 
 pub fn object(kind: &str, name: &str) -> Value {
     json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": name}, "spec": {"region": "north"}})
+}
+
+/// A runtime config named `tuned`, with a token in its environment.
+pub fn runtime_config(token: &str) -> Value {
+    let container = json!({"name": "package-runtime", "env": [{"name": "API_TOKEN", "value": token}]});
+    let deployment = json!({"spec": {"selector": {}, "template": {"spec": {"containers": [container]}}}});
+    json!({
+        "apiVersion": "pkg.crossplane.io/v1beta1",
+        "kind": "DeploymentRuntimeConfig",
+        "metadata": {"name": "tuned"},
+        "spec": {"deploymentTemplate": deployment},
+    })
+}
+
+/// The token that the cluster's runtime config `tuned` has now.
+pub fn live_token(cluster: &Cluster) -> String {
+    let config = cluster.api.get(&format!("{BETA}/deploymentruntimeconfigs/tuned"));
+    text(&config["spec"]["deploymentTemplate"]["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"]).into()
 }
 
 pub fn xrd(description: &str) -> Value {

@@ -38,7 +38,7 @@ fn atomic_says_why_it_cannot_roll_back_and_a_terminal_shows_the_rerun() {
     cluster
         .xpkg("install --atomic --timeout 1s")
         .exits(3)
-        .reports("cannot be rolled back: Provider `disk` was adopted");
+        .reports("cannot be rolled back: Provider `disk` was installed before this project took it over");
     assert!(text(&cluster.package("providers/disk")["spec"]["package"]).ends_with(&second));
 
     let mut terminal = cluster.command(script, "-qfec 'stty cols 200 rows 40 && $XPKG install' ../screen");
@@ -141,6 +141,7 @@ fn assert_cannot_forge_output(cluster: &Cluster) {
     for (packages, arguments, code) in [
         (vec![root("provider-a")], "--dry-run", 0),
         (vec![root("provider-a")], "--apis-only", 3),
+        (vec![root("provider-a")], "--apis-only --dry-run", 1),
         (vec![root("provider-a"), root("provider-b")], "--dry-run", 1),
     ] {
         cluster.write("hostile/xpkg.yaml", json!({"name": "hostile", "packages": packages}).to_string());

@@ -1,4 +1,4 @@
-//! Waits for what a revision's health does not vouch for.
+//! Waits for what a healthy revision does not guarantee: its types, and on Crossplane 1.x its reactivation.
 
 use serde_json::Value;
 use tokio::time::Instant;
@@ -15,18 +15,22 @@ use crate::package::Kind;
 
 impl Applier<'_> {
     pub(super) async fn confirm(&self) -> Result<()> {
-        let work = self.work;
-        let is_resumed = work.observed.history.latest().is_some_and(|release| release.state != State::Deployed);
-        let moved: Vec<_> = if is_resumed { work.desired.members.iter().collect() } else { work.unsettled().collect() };
+        if self.options.no_wait {
+            return Ok(());
+        }
+        let changeset = self.changeset;
+        let is_resumed = changeset.observed.history.latest().is_some_and(|release| release.state != State::Deployed);
+        let moved: Vec<_> =
+            if is_resumed { changeset.desired.members.iter().collect() } else { changeset.unready().collect() };
         let moved = moved.into_iter().filter_map(|member| self.watch.live.package(&member.key));
-        let running: Vec<_> =
-            moved.filter(|found| !self.options.no_wait && found.health() == Health::Healthy).collect();
-        if work.observed.live.crossplane.is_v1 {
-            let is_old = |revision: &&Value| work.observed.live.objects().any(|old| old.uid() == revision.uid());
-            for (package, revision) in
-                running.iter().filter_map(|found| Some((*found, found.revision().filter(is_old)?)))
-            {
-                self.wait_for_return(package, revision).await?;
+        let running: Vec<_> = moved.filter(|found| found.health() == Health::Healthy).collect();
+        if changeset.observed.live.crossplane.is_v1 {
+            for package in &running {
+                if let Some(revision) = package.revision()
+                    && changeset.observed.live.objects().any(|old| old.uid() == revision.uid())
+                {
+                    self.wait_for_reactivation(*package, revision).await?;
+                }
             }
         }
         let references = running.iter().flat_map(|found| found.objects().iter().map(move |it| (*found, it)));
@@ -35,10 +39,11 @@ impl Applier<'_> {
         all(indirect.map(|(package, reference)| self.wait_for_type(package, reference))).await.map(drop)
     }
 
-    /// On 1.x an inactive revision is healthy too, and nothing tells that from its health once it is active again.
-    async fn wait_for_return(&self, package: Installed<'_>, revision: &Value) -> Result<()> {
+    /// Crossplane 1.x leaves an inactive revision marked healthy, so after a rollback that mark proves
+    /// nothing. The revision is back once it controls its objects and its Deployment is available.
+    async fn wait_for_reactivation(&self, package: Installed<'_>, revision: &Value) -> Result<()> {
         let is_its = |object: &Value| object.controller().is_some_and(|owner| owner["uid"] == revision.uid());
-        let wait = async |reference: &Value| {
+        let wait = |reference| async move {
             while let Some(other) = self.cluster.referred_to(reference).await?.filter(|it| !is_its(it)) {
                 self.pause(vec![format!("{}: its revision does not control {}", package.key(), other.key())]).await?;
             }
@@ -46,7 +51,7 @@ impl Applier<'_> {
         };
         all(revision.list_at("/status/objectRefs").iter().map(wait)).await?;
 
-        let crossplane = &self.work.observed.live.crossplane;
+        let crossplane = &self.changeset.observed.live.crossplane;
         let deployments = Collection::of("apps/v1", "Deployment").within(&crossplane.namespace);
         if package.kind == Kind::Configuration || crossplane.has_external_runtime {
             return Ok(());

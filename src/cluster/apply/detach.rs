@@ -14,13 +14,13 @@ use crate::json::Json;
 impl Applier<'_> {
     /// Their revisions stay as they are.
     pub(super) async fn detach(&mut self) -> Result<()> {
-        let keys = &self.work.detach;
+        let keys = &self.changeset.detach;
         if keys.is_empty() {
             return Ok(());
         }
         self.reporter.status("Detaching", &format!("{} from Crossplane's Lock", counted(keys.len(), "package")));
         let skip = json!({"spec": {"skipDependencyResolution": true}});
-        self.patch(keys.iter().map(|key| (Collection::home_of(key), key.name.clone())).collect(), &skip).await?;
+        self.patch(keys.iter().map(|key| (Collection::for_key(key), key.name.clone())).collect(), &skip).await?;
 
         // Crossplane copies the flag to the revision only if it can still pull the package, so we set it there too.
         let is_resolving = |revision: &&Value| {
@@ -34,14 +34,14 @@ impl Applier<'_> {
                 .map(move |it| (Collection::revisions_of(found.kind), it.name().into()))
         });
         self.patch(revisions.collect(), &skip).await?;
-        while self.sweep(keys).await? {
+        while self.remove_lock_entries(keys).await? {
             self.pause(vec!["Crossplane keeps entering the packages in its Lock".into()]).await?;
         }
         Ok(())
     }
 
     /// Removes the packages' entries from the Lock in one write, and says whether there were any.
-    pub(super) async fn sweep(&self, keys: &[Key]) -> Result<bool> {
+    pub(super) async fn remove_lock_entries(&self, keys: &[Key]) -> Result<bool> {
         let locks = Collection::of(CONFIGS, "Lock");
         let Some(lock) = self.cluster.get(&locks, "lock").await? else { return Ok(false) };
         let packages = keys.iter().filter_map(|key| self.watch.live.package(key));

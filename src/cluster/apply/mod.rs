@@ -6,6 +6,7 @@
 mod confirm;
 mod detach;
 mod packages;
+mod progress;
 mod resources;
 
 use std::time::Duration;
@@ -16,10 +17,11 @@ use tokio::time::{Instant, sleep};
 use super::kube::api::{Cluster, Write, all};
 use super::kube::collection::Collection;
 use super::kube::object::{Key, Object};
-use super::plan::{ChangePlan, Work};
+use super::plan::ChangePlan;
+use super::plan::changeset::Changeset;
 use super::spec::Stage;
 use super::state::installed::Installed;
-use super::state::watch::Watch;
+use super::state::watch::LiveWatch;
 use super::{Action, Error, Options, PackageState, Result};
 use crate::Reporter;
 use crate::image_config::PINS;
@@ -35,12 +37,12 @@ const FATAL: [&str; 7] = [
     "unable to apply CustomResourceDefinition",
     "unable to form CustomResourceDefinition",
 ];
-/// How long such a message must stand, since one can be left over from before the change.
+/// How long such a message must persist, since one can be left over from before the change.
 const GRACE: Duration = Duration::from_secs(3);
 /// For what has no watch: discovery, and the deletion of objects of any type.
 const POLL: Duration = Duration::from_millis(100);
 
-/// Whether a message that has stood `since` then ends the wait.
+/// Whether to give up on a message that Crossplane has shown ever `since`.
 fn is_fatal(message: &str, since: Instant) -> bool {
     FATAL.iter().any(|fatal| message.contains(fatal)) && since.elapsed() >= GRACE
 }
@@ -48,26 +50,28 @@ fn is_fatal(message: &str, since: Instant) -> bool {
 pub(super) struct Applier<'a> {
     cluster: &'a Cluster,
     plan: &'a ChangePlan,
-    work: &'a Work,
+    changeset: &'a Changeset,
     options: &'a Options,
     reporter: &'a dyn Reporter,
-    watch: Watch,
+    watch: LiveWatch,
     deadline: Instant,
 }
 
 impl<'a> Applier<'a> {
+    /// Returns the state of each locked package at the end.
     pub async fn run(
         cluster: &'a Cluster,
         plan: &'a ChangePlan,
         options: &'a Options,
         reporter: &'a dyn Reporter,
     ) -> Result<Vec<PackageState>> {
-        let work = &plan.work;
-        let watch = Watch::start(cluster, work.observed.live.crossplane.clone()).await?;
+        let changeset = &plan.changeset;
+        let watch = LiveWatch::start(cluster, changeset.observed.live.crossplane.clone()).await?;
         let deadline = options.deadline();
-        let mut applier = Self { cluster, plan, work, options, reporter, watch, deadline };
-        // A pin serves the old revision until the new one is in place; a mirror that has gone must not catch the new.
-        let (mirrors, pins): (Vec<_>, Vec<_>) = work
+        let mut applier = Self { cluster, plan, changeset, options, reporter, watch, deadline };
+        // An obsolete mirror goes before the packages move, or it would rewrite their new references.
+        // An obsolete pin or runtime config goes afterwards, because the old revision uses it until then.
+        let (mirrors, pins): (Vec<_>, Vec<_>) = changeset
             .desired
             .obsolete
             .iter()
@@ -76,7 +80,9 @@ impl<'a> Applier<'a> {
         applier.write_resources(Stage::Namespace).await?;
         applier.write_resources(Stage::BeforePackages).await?;
         applier.detach().await?;
-        applier.write(work.desired.configs.iter().filter(|config| applier.changes(&config.key())).collect()).await?;
+        applier
+            .write(changeset.desired.configs.iter().filter(|config| applier.changes(&config.key())).collect())
+            .await?;
         applier.delete_configs(mirrors).await?;
         applier.write_packages().await?;
         applier.confirm().await?;
@@ -86,7 +92,7 @@ impl<'a> Applier<'a> {
         applier.remove_resources(Stage::BeforePackages).await?;
         applier.delete_configs(pins).await?;
 
-        let installed = work.desired.members.iter().filter_map(|member| applier.watch.live.package(&member.key));
+        let installed = changeset.desired.members.iter().filter_map(|member| applier.watch.live.package(&member.key));
         Ok(installed.map(Installed::state).collect())
     }
 
@@ -99,39 +105,44 @@ impl<'a> Applier<'a> {
     }
 
     async fn write(&mut self, objects: Vec<&Value>) -> Result<()> {
-        let manager = self.work.spec.manager();
-        let writing = objects.into_iter().map(async |object| {
+        let manager = self.changeset.spec.manager();
+        let cluster = self.cluster;
+        let writing = objects.into_iter().map(|object| {
             let exists = self.watch.live.get(object.text_at("/kind"), object.name()).is_some();
-            self.cluster
-                .write(&Collection::home_of(&object.key()), object.name(), self.work.method(&manager, exists), object)
-                .await
+            let how = self.changeset.write_method(&manager, exists);
+            async move { cluster.write(&Collection::for_key(&object.key()), object.name(), how, object).await }
         });
-        all(writing).await?.into_iter().for_each(|written| self.watch.wrote(written));
+        for written in all(writing).await? {
+            self.watch.update(written);
+        }
         Ok(())
     }
 
     /// Merges `patch` into each object, which is given by where it is kept and its name.
     async fn patch(&mut self, objects: Vec<(Collection, String)>, patch: &Value) -> Result<()> {
-        let writing = objects.iter().map(|(home, name)| self.cluster.write(home, name, Write::Merge, patch));
-        all(writing).await?.into_iter().for_each(|written| self.watch.wrote(written));
+        let writing =
+            objects.iter().map(|(collection, name)| self.cluster.write(collection, name, Write::Merge, patch));
+        for written in all(writing).await? {
+            self.watch.update(written);
+        }
         Ok(())
     }
 
     async fn delete_configs(&self, configs: Vec<&Value>) -> Result<()> {
-        all(configs
-            .into_iter()
-            .map(async |config| self.cluster.delete(&Collection::home_of(&config.key()), config).await))
-        .await
-        .map(drop)
+        let cluster = self.cluster;
+        let delete = |config| async move { cluster.delete(&Collection::for_key(&Object::key(config)), config).await };
+        all(configs.into_iter().map(delete)).await.map(drop)
     }
 
     /// Sleeps before the next try, unless there is nothing to wait for or no time left.
     async fn pause(&self, waiting: Vec<String>) -> Result<()> {
-        match waiting.is_empty() {
-            true => {}
-            false if Instant::now() >= self.deadline => return Err(self.timed_out(waiting)),
-            false => sleep(POLL).await,
+        if waiting.is_empty() {
+            return Ok(());
         }
+        if Instant::now() >= self.deadline {
+            return Err(self.timed_out(waiting));
+        }
+        sleep(POLL).await;
         Ok(())
     }
 }

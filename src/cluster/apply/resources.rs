@@ -10,33 +10,36 @@ use crate::cluster::{Error, Health, Result};
 use crate::diagnostic::Excerpt;
 
 impl Applier<'_> {
-    /// Goes round the resources until each one's type is served and its webhook answers.
+    /// Applies the resources of one stage, and retries each until its type is served and its webhook answers.
     pub(super) async fn write_resources(&self, stage: Stage) -> Result<()> {
-        let manager = self.work.spec.manager();
+        let manager = self.changeset.spec.manager();
         let is_due = |resource: &&Value| Stage::of(&resource.key()) == stage && self.changes(&resource.key());
-        let mut pending: Vec<_> = self.work.resources.iter().filter(is_due).collect();
-        let is_held_up = self.watch.live.packages().any(|found| {
-            found.health() == Health::Inactive && self.work.desired.members.iter().any(|it| it.key == found.key())
+        let mut pending: Vec<_> = self.changeset.resources.iter().filter(is_due).collect();
+        let has_inactive_package = self.watch.live.packages().any(|found| {
+            found.health() == Health::Inactive && self.changeset.desired.members.iter().any(|it| it.key == found.key())
         });
         while !pending.is_empty() {
-            let (mut waiting, mut remaining) = (Vec::new(), Vec::new());
+            let mut waiting = Vec::new();
+            let mut remaining = Vec::new();
             for resource in pending {
                 let key = resource.key();
                 let reason = match self.cluster.locate(&key).await? {
-                    None if is_held_up => {
+                    None if has_inactive_package => {
                         self.reporter.status("Skipped", &format!("{key}, until its package is activated"));
                         continue;
                     }
                     None => "its type is not served".into(),
-                    Some(home) => match self.cluster.write(&home, &key.name, Write::Apply(&manager), resource).await {
-                        Ok(_) => {
-                            self.reporter.status("Applied", &key.to_string());
-                            continue;
+                    Some(collection) => {
+                        match self.cluster.write(&collection, &key.name, Write::Apply(&manager), resource).await {
+                            Ok(_) => {
+                                self.reporter.status("Applied", &key.to_string());
+                                continue;
+                            }
+                            Err(Error::Api { code: 404 | 405 | 503, message, .. }) => message,
+                            Err(Error::Api { message, .. }) if message.contains("failed calling webhook") => message,
+                            Err(error) => return Err(error),
                         }
-                        Err(Error::Api { code: 404 | 405 | 503, message, .. }) => message,
-                        Err(Error::Api { message, .. }) if message.contains("failed calling webhook") => message,
-                        Err(error) => return Err(error),
-                    },
+                    }
                 };
                 waiting.push(format!("{key}: {}", Excerpt(&reason)));
                 remaining.push(resource);
@@ -49,13 +52,15 @@ impl Applier<'_> {
 
     /// Waits until they are gone, since their finalizers need the packages that go next.
     pub(super) async fn remove_resources(&self, stage: Stage) -> Result<()> {
-        let removed = self.work.removed_resources.iter().rev();
+        let removed = self.changeset.removed_resources.iter().rev();
         let due: Vec<_> = removed.filter(|(_, object)| Stage::of(&object.key()) == stage).collect();
-        for (home, object) in &due {
-            self.cluster.delete(home, object).await?;
+        for (collection, object) in &due {
+            self.cluster.delete(collection, object).await?;
         }
-        for (home, object) in due {
-            while let Some(found) = self.cluster.get(home, object.name()).await?.filter(|it| it.uid() == object.uid()) {
+        for (collection, object) in due {
+            while let Some(found) =
+                self.cluster.get(collection, object.name()).await?.filter(|it| it.uid() == object.uid())
+            {
                 let finalizers = &found["metadata"]["finalizers"];
                 self.pause(vec![format!("{}: held by the finalizers {finalizers}", object.key())]).await?;
             }

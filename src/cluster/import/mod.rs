@@ -13,7 +13,7 @@ use super::kube::object::Object;
 use super::state::installed::Installed;
 use super::state::live::Live;
 use super::{Error, Result};
-use crate::diagnostic::{Excerpt, counted};
+use crate::diagnostic::counted;
 use crate::image_config::{self, BASE, PINS, redirect};
 use crate::json::Json;
 use crate::oci::{self, Client, Reference};
@@ -55,12 +55,12 @@ impl Found {
                 reference_for(found.source(), live.crossplane.assumed().as_ref()).map_err(oci::Error::from)?;
             match packages.iter().find(|(_, other)| other.repository() == reference.repository()) {
                 Some((first, _)) if first.source() == found.source() && first.name() == found.name() => {}
-                Some(_) => return Err(Error::Import(format!("`{}` is there more than once", reference.repository()))),
+                Some(_) => return Err(Error::ImportedTwice { package: reference.repository().clone() }),
                 None => packages.push((found, reference)),
             }
         }
         if packages.is_empty() {
-            return Err(Error::Import("no package was found".into()));
+            return Err(Error::NothingToImport);
         }
         packages.sort_by(|(_, left), (_, right)| left.repository().cmp(right.repository()));
         let owner = packages.iter().find_map(|(found, _)| found.owner());
@@ -79,9 +79,7 @@ impl Found {
                 None => reader.image(reference)?.digest().await?,
             };
             if found.object.text_at("/status/currentIdentifier") == found.source() && !found.runs(digest) {
-                let message =
-                    format!("{} runs other content than `{reference}` now names; the tag has moved", found.key());
-                return Err(Error::Import(message));
+                return Err(Error::ImportedTagMoved { key: found.key(), reference: reference.clone().into() });
             }
             Ok(held_at(found.kind, reference, digest))
         }))
@@ -150,7 +148,7 @@ impl Found {
         let chosen: Value =
             fields.filter(|(key, value)| defaults[key] != **value).map(|(key, value)| (key, value.clone())).collect();
         let mut options: PackageOptions = serde_json::from_value(chosen)
-            .map_err(|error| Error::Import(format!("{}: {}", found.key(), Excerpt(&error.to_string()))))?;
+            .map_err(|error| Error::ImportedOptions { key: found.key(), cause: crate::Cause::new(error) })?;
         options.runtime_config_ref = options.runtime_config_ref.and_then(|NameRef { name, .. }| {
             let base = self.live.get("DeploymentRuntimeConfig", &name).and_then(|config| config.annotation(BASE));
             Some(NameRef::new(base.unwrap_or(&name))).filter(|chosen| chosen.name != "default")

@@ -2,34 +2,37 @@
 
 pub(super) mod apis_only;
 pub(super) mod one_package;
+mod operation;
 
 use std::time::Duration;
 
 use serde::Serialize;
 
+use self::operation::Operation;
 use super::apply::Applier;
 use super::kube::api::Cluster;
 use super::kube::lease::Lease;
-use super::kube::object::Object;
-use super::plan::{ChangePlan, Prune};
-use super::state::history::{History, Release, State};
+use super::plan::changeset::Changeset;
+use super::state::history::History;
 use super::state::installed::Installed;
 use super::state::live::Live;
 use super::state::observed::Observed;
-use super::{Action, Error, Health, PackageState, Result, Spec};
-use crate::Reporter;
-use crate::diagnostic::{Excerpt, counted};
+use super::state::release::{Release, State};
+use super::{Action, ChangePlan, Error, Health, PackageState, Result, Spec, preflight};
+use crate::diagnostic::Excerpt;
 use crate::oci::Client;
-use crate::project::{Locked, Project};
-use crate::resolve;
+use crate::project::{Lock, Locked, Project};
 use crate::version::Target;
+use crate::{Reporter, Warning, resolve};
 
+/// The least time that `atomic` gives a rollback: a timeout too short for the change must not leave that half done.
 const TIME_TO_UNDO: Duration = Duration::from_mins(5);
 
 /// How to change a cluster.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Options {
-    /// ChangePlan and check, but write nothing.
+    /// Plan and check, but write nothing.
     pub dry_run: bool,
     /// Remove what the project owns and no longer asks for.
     pub prune: bool,
@@ -67,8 +70,9 @@ impl Options {
 
 /// What was done, or for a dry run what would be.
 #[derive(Serialize)]
+#[non_exhaustive]
 pub struct Outcome {
-    /// The plan.
+    /// The steps, with the API changes and warnings that the checks found.
     #[serde(flatten)]
     pub plan: ChangePlan,
     /// The locked packages afterwards; none for a dry run.
@@ -79,13 +83,13 @@ pub struct Outcome {
 
 /// Changes one cluster.
 pub struct Installer<'a> {
-    /// The cluster.
+    /// The cluster to read and change.
     pub cluster: &'a Cluster,
-    /// Reads packages.
+    /// Reads the packages from their registries, and carries the reporter.
     pub client: &'a Client,
     /// The project whose trust policy applies, if there is one.
     pub project: Option<&'a Project>,
-    /// How.
+    /// The settings for every operation.
     pub options: Options,
 }
 
@@ -106,71 +110,47 @@ impl Installer<'_> {
         }
     }
 
-    /// Brings the cluster to `spec`.
+    /// Brings the cluster to `spec`, and records that as a release.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Refused`] if a check fails, and [`Error::Busy`] if another change is under way; nothing
+    /// has then been changed. After [`Error::Failed`] or [`Error::Timeout`], calling this again carries on.
     pub async fn install(&self, spec: &Spec) -> Result<Outcome> {
-        let prune = if self.options.prune { Prune::AllBut(Vec::new()) } else { Prune::Nothing };
-        self.run("install", spec.owner.as_deref(), |_| Ok((spec.clone(), prune.clone()))).await
+        self.run(Operation::Install { spec, prune: self.options.prune }).await
     }
 
     /// Restores an earlier release: the one numbered, or else the last that worked before the newest.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::install`], and if there is no such release or its Secret cannot be read.
     pub async fn rollback(&self, owner: &str, number: Option<u64>) -> Result<Outcome> {
-        let choose = |history: &History| {
-            let earlier = history.releases.iter().rev();
-            let target = match number {
-                Some(number) => earlier.clone().find(|release| release.number == number),
-                None => earlier.skip(1).find(|release| release.state == State::Deployed),
-            };
-            let wanted =
-                number.map_or("earlier release that was deployed".into(), |number| format!("release {number}"));
-            let target = target.ok_or(Error::NoRelease { owner: owner.into(), wanted })?;
-            self.reporter().status("Restoring", &format!("release {}, of {}", target.number, target.time));
-            Ok(restoring(history, target))
-        };
-        self.run("rollback", Some(owner), choose).await
+        self.run(Operation::Rollback { owner, number }).await
     }
 
     /// Removes everything that a project owns, and then its history.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::install`].
     pub async fn uninstall(&self, owner: &str) -> Result<Outcome> {
-        self.run("uninstall", Some(owner), |_| Ok((Spec::empty(owner), Prune::AllBut(Vec::new())))).await
+        self.run(Operation::Uninstall { owner }).await
     }
 
-    async fn run(
-        &self,
-        verb: &str,
-        owner: Option<&str>,
-        choose: impl Fn(&History) -> Result<(Spec, Prune)>,
-    ) -> Result<Outcome> {
-        let plan = self.plan(self.read(owner).await?, &choose).await?;
-        self.announce(&plan);
+    async fn run(&self, operation: Operation<'_>) -> Result<Outcome> {
+        let (live, history) = self.read(operation.owner()).await?;
+        let plan = self.plan(operation, live, history).await?;
         if self.options.dry_run {
             return Ok(Outcome { plan, packages: Vec::new(), release: None });
         }
-        let members = plan.work.desired.members.iter().filter_map(|member| plan.work.installed(member));
-        let mut packages: Vec<_> = members.map(Installed::state).collect();
-        // A revision that Crossplane has yet to make may turn out inactive.
-        let may_be_inactive = |it: &PackageState| matches!(it.health, Health::Inactive | Health::Waiting(_));
-        if plan.is_done() && !(self.options.activate && packages.iter().any(may_be_inactive)) {
-            if packages.iter().any(|it| matches!(it.health, Health::Waiting(_))) {
-                packages = Applier::run(self.cluster, &plan, &self.options, self.reporter()).await?;
-            }
-            let release = plan.work.observed.history.latest().map(|release| release.number);
+        if let Some(packages) = self.finish_without_writing(&plan).await? {
+            let release = plan.changeset.observed.history.latest().map(|release| release.number);
             return Ok(Outcome { plan, packages, release });
         }
-        let namespace = plan.work.observed.live.crossplane.namespace.clone();
-        let purpose = owner.map_or_else(|| format!("xpkg {verb}"), |owner| format!("xpkg {verb} of `{owner}`"));
-        let lease = Lease::take(self.cluster, &namespace, &purpose, self.reporter()).await?;
-        let change = async {
-            let (before, (live, history)) = (&plan.work.observed, self.read(owner).await?);
-            if before.live.fingerprint() == live.fingerprint() && before.history.fingerprint() == history.fingerprint()
-            {
-                return self.apply_or_undo(plan).await;
-            }
-            let plan = self.plan((live, history), &choose).await?;
-            self.reporter().status("Replanned", &"because the cluster changed meanwhile");
-            self.announce(&plan);
-            self.apply_or_undo(plan).await
-        };
-        lease.hold(Box::pin(change)).await
+        let lease =
+            Lease::take(self.cluster, plan.changeset.namespace(), &operation.purpose(), self.reporter()).await?;
+        lease.hold(Box::pin(self.change(operation, plan))).await
     }
 
     pub(super) async fn read(&self, owner: Option<&str>) -> Result<(Live, History)> {
@@ -179,110 +159,124 @@ impl Installer<'_> {
         Ok((live, history))
     }
 
-    async fn plan(
-        &self,
-        (live, history): (Live, History),
-        choose: impl Fn(&History) -> Result<(Spec, Prune)>,
-    ) -> Result<ChangePlan> {
-        let (spec, prune) = choose(&history)?;
-        let mut plan = ChangePlan::new(&spec, Observed::read(self.cluster, &spec, live, history).await?, &prune);
-        let mut refusals = plan.check(self.options.activate);
-        let moving = plan.work.unsettled().count();
-        if moving > 0 {
-            self.reporter().status("Checking", &counted(moving, "package"));
+    /// A plan that has passed every check, and has been reported.
+    async fn plan(&self, operation: Operation<'_>, live: Live, history: History) -> Result<ChangePlan> {
+        // Without all of its own releases, a project knows neither what it owns nor what it must leave alone.
+        if let Some(error) = history.errors().next() {
+            return Err(error);
         }
-        let reader = plan.work.reader(self.client);
-        let ((unreachable, warning), removals) =
-            tokio::try_join!(plan.work.survey(&reader), plan.work.check_removals(self.cluster))?;
-        refusals.extend(unreachable.into_iter().chain(removals));
-        plan.warnings.extend(warning);
-        // The other checks read the packages, and take it that each has an object of its own.
-        Error::refuse(refusals)?;
-        self.vet(&mut plan, &reader).await?;
-        let mut refusals = plan.check_types(self.cluster, &reader).await?;
-        refusals.extend(plan.dry_run(self.cluster).await?);
-        Error::refuse(refusals).map(|()| plan)
+        let (spec, prune) = operation.goal(self.cluster, &live.crossplane.namespace, &history, self.reporter()).await?;
+        let observed = Observed::read(self.cluster, &spec, live, history).await?;
+        let plan = preflight::check(self, ChangePlan::new(&spec, observed, &prune)).await?;
+        self.announce(&plan);
+        Ok(plan)
     }
 
-    /// Enforces the trust policy, and audits a lock that no release has yet vouched for.
-    async fn vet(&self, plan: &mut ChangePlan, reader: &Client) -> Result<()> {
-        let (Some(project), lock) = (self.project, &plan.work.spec.lock) else { return Ok(()) };
-        let is_known = plan.work.observed.history.releases.iter().any(|release| release.spec.lock == *lock);
+    /// Enforces the trust policy, and audits the lock unless a release in the cluster has recorded it.
+    pub(super) async fn vet(&self, reader: &Client, lock: &Lock, is_recorded: bool) -> Result<Vec<Warning>> {
+        let Some(project) = self.project else { return Ok(Vec::new()) };
         let audit = async {
-            Ok::<_, Error>(if is_known { Vec::new() } else { resolve::audit(reader, project, lock).await?.warnings })
+            Ok::<_, Error>(if is_recorded { Vec::new() } else { resolve::audit(reader, project, lock).await?.warnings })
         };
-        let trust = async { Ok(project.trust.enforce(reader, lock.packages().iter().map(Locked::reference)).await?) };
+        let packages: Vec<_> = lock.packages().iter().map(Locked::reference).collect();
+        let trust = async { Ok(project.trust.enforce(reader, packages).await?) };
         let (warnings, _) = tokio::try_join!(audit, trust)?;
-        plan.warnings.extend(warnings);
-        Ok(())
+        Ok(warnings)
     }
 
-    async fn apply_or_undo(&self, plan: ChangePlan) -> Result<Outcome> {
-        let owner = plan.work.spec.owner.clone();
-        let (cause, owner) = match (self.apply(plan).await, owner) {
-            (Err(cause), Some(owner)) if self.options.atomic => (Box::new(cause), owner),
-            (outcome, _) => return outcome,
+    /// If there is nothing to write, not even a release: the packages, once they are healthy.
+    async fn finish_without_writing(&self, plan: &ChangePlan) -> Result<Option<Vec<PackageState>>> {
+        let changeset = &plan.changeset;
+        let installed = changeset.desired.members.iter().filter_map(|member| changeset.installed(member));
+        let packages: Vec<_> = installed.map(Installed::state).collect();
+        let is_waiting = packages.iter().any(|package| matches!(package.health, Health::Waiting(_)));
+        // A revision that Crossplane has yet to make may turn out inactive.
+        let may_be_inactive = is_waiting || packages.iter().any(|package| package.health == Health::Inactive);
+        if plan.changes().next().is_some() || self.options.activate && may_be_inactive {
+            return Ok(None);
+        }
+        let is_recorded = match changeset.observed.history.latest() {
+            Some(latest) => latest.state == State::Deployed && self.is_release_of(latest, changeset).await?,
+            None => changeset.spec.owner.is_none() || plan.steps.is_empty(),
         };
-        self.reporter().status("Undoing", &"the change, which failed");
-        // A timeout that was too short for the change must not leave its undoing half done.
-        let options = Options { timeout: self.options.timeout.max(TIME_TO_UNDO), ..self.options.clone() };
-        match (Self { options, ..*self }).undo(&owner).await {
-            Ok(()) => Err(Error::RolledBack { cause }),
-            Err(reason) => Err(Error::NotRolledBack { cause, reason: reason.into() }),
+        if !is_recorded {
+            return Ok(None);
+        }
+        if is_waiting {
+            return Applier::run(self.cluster, plan, &self.options, self.reporter()).await.map(Some);
+        }
+        Ok(Some(packages))
+    }
+
+    async fn is_release_of(&self, release: &Release, changeset: &Changeset) -> Result<bool> {
+        release.records(&changeset.spec, self.cluster, changeset.namespace()).await
+    }
+
+    /// Runs under the Lease. Another change may have ended between `plan` and the taking of it.
+    async fn change(&self, operation: Operation<'_>, mut plan: ChangePlan) -> Result<Outcome> {
+        let (live, history) = self.read(operation.owner()).await?;
+        let before = &plan.changeset.observed;
+        if before.live.fingerprint() != live.fingerprint() || before.history.fingerprint() != history.fingerprint() {
+            self.reporter().status("Replanning", &"because the cluster changed meanwhile");
+            plan = self.plan(operation, live, history).await?;
+        }
+        let release = self.begin_release(&plan.changeset).await?;
+        match (self.apply(plan, release).await, operation.owner()) {
+            (Err(cause), Some(owner)) if self.options.atomic => Err(match self.undo(owner).await {
+                Ok(()) => Error::RolledBack { cause: cause.into() },
+                Err(reason) => Error::NotRolledBack { cause: cause.into(), reason: reason.into() },
+            }),
+            (outcome, _) => outcome,
         }
     }
 
     async fn undo(&self, owner: &str) -> Result<()> {
-        let (live, history) = self.read(Some(owner)).await?;
-        let deployed = history.releases.iter().rposition(|release| release.state == State::Deployed);
-        let mut since = history.releases[deployed.map_or(0, |index| index + 1)..].iter();
-        if let Some(key) = since.find_map(|release| release.adopted.first()) {
-            return Err(Error::Adopted(key.clone()));
-        }
-        let target = match deployed {
-            Some(index) => restoring(&history, &history.releases[index]),
-            None => (Spec::empty(owner), Prune::AllBut(Vec::new())),
-        };
-        let plan = self.plan((live, history), |_| Ok(target.clone())).await?;
-        self.announce(&plan);
-        self.apply(plan).await.map(drop)
+        self.reporter().status("Undoing", &"the change, which failed");
+        let options = Options { timeout: self.options.timeout.max(TIME_TO_UNDO), ..self.options.clone() };
+        let installer = Self { options, ..*self };
+        let (live, history) = installer.read(Some(owner)).await?;
+        let plan = installer.plan(Operation::Undo { owner }, live, history).await?;
+        let release = installer.begin_release(&plan.changeset).await?;
+        installer.apply(plan, release).await.map(drop)
     }
 
-    async fn apply(&self, plan: ChangePlan) -> Result<Outcome> {
-        let (cluster, work) = (self.cluster, &plan.work);
-        let (history, namespace) = (&work.observed.history, &work.observed.live.crossplane.namespace);
-        // Until the removals are done, a rerun must still find what they are to remove.
-        let mut owned = work.owned.clone();
-        owned.extend(work.removed_resources.iter().map(|(_, object)| object.key()));
-        let mut release = history.next(&work.spec, owned, work.adopted());
-        release.write(cluster, namespace).await?;
+    /// Records the change as pending. One that was interrupted is finished under its own number.
+    async fn begin_release(&self, changeset: &Changeset) -> Result<Option<Release>> {
+        let Some(mut release) = changeset.pending_release() else { return Ok(None) };
+        let history = &changeset.observed.history;
+        if let Some(latest) = history.latest()
+            && latest.state != State::Deployed
+            && self.is_release_of(latest, changeset).await?
+        {
+            release.number = latest.number;
+            release.adopted.extend(latest.adopted.iter().cloned());
+        }
+        history.migrate(self.cluster, changeset.namespace()).await?;
+        release.write(self.cluster, changeset.namespace()).await.map(Some)
+    }
 
-        let packages = match Applier::run(cluster, &plan, &self.options, self.reporter()).await {
-            Ok(packages) => packages,
-            Err(error) => {
-                // If this fails too, the release stays pending, which a rerun treats alike.
-                release.state = State::Failed;
-                let _ = release.write(cluster, namespace).await;
-                return Err(error);
-            }
-        };
-        let Some(owner) = work.spec.owner.as_deref() else { return Ok(Outcome { plan, packages, release: None }) };
-        if work.spec == Spec::empty(owner) && work.owned.is_empty() {
-            History::read(cluster, namespace, Some(owner)).await?.forget(cluster, namespace).await?;
+    /// Carries out the plan, and records how its pending release ended.
+    async fn apply(&self, plan: ChangePlan, release: Option<Release>) -> Result<Outcome> {
+        let applied = Applier::run(self.cluster, &plan, &self.options, self.reporter()).await;
+        let Some(mut release) = release else { return Ok(Outcome { plan, packages: applied?, release: None }) };
+        let changeset = &plan.changeset;
+        let namespace = changeset.namespace();
+        if applied.is_err() {
+            // If this fails too, the release stays pending, which a rerun treats alike.
+            release.state = State::Failed;
+            let _ = release.write(self.cluster, namespace).await;
+        }
+        let packages = applied?;
+        release.state = State::Deployed;
+        release.owned = changeset.owned();
+
+        let owner = changeset.spec.owner.as_deref();
+        if release.owned.is_empty() && owner.is_some_and(|owner| changeset.spec == Spec::empty(owner)) {
+            History::read(self.cluster, namespace, owner).await?.delete(self.cluster, namespace).await?;
             return Ok(Outcome { plan, packages, release: None });
         }
-        (release.state, release.owned) = (State::Deployed, work.owned.clone());
-        release.write(cluster, namespace).await?;
-        history.trim(cluster, namespace).await?;
+        release.write(self.cluster, namespace).await?;
+        changeset.observed.history.trim(self.cluster, namespace).await?;
         Ok(Outcome { plan, packages, release: Some(release.number) })
     }
-}
-
-/// Going back removes what later releases made, but not what they found in the cluster, nor a
-/// Secret, which no release could bring back.
-fn restoring(history: &History, target: &Release) -> (Spec, Prune) {
-    let later = history.releases.iter().filter(|release| release.number > target.number);
-    let secrets = history.latest().into_iter().flat_map(|release| &release.owned).filter(|key| key.is_core("Secret"));
-    let spared = target.owned.iter().chain(later.flat_map(|release| &release.adopted)).chain(secrets);
-    (target.spec.clone(), Prune::AllBut(spared.cloned().collect()))
 }

@@ -1,18 +1,20 @@
 //! Requests to the API server.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{AsyncBufReadExt, FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use http::Method;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::collection::{Collection, escape, root_of};
+use super::kubeconfig::{self, Access};
 use super::object::{Key, Object};
+use super::redact::Sensitivity;
+use crate::Cause;
 use crate::cluster::{Error, Result};
 use crate::json::Json;
 
@@ -20,23 +22,6 @@ const JSON: &str = "application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 const REQUESTS_AT_ONCE: usize = 16;
-
-/// Which cluster, and as whom.
-#[derive(Clone, Debug, Default)]
-pub struct Access {
-    /// The kubeconfig file, in place of `KUBECONFIG` and `~/.kube/config`.
-    pub kubeconfig: Option<PathBuf>,
-    /// The context, in place of the current one.
-    pub context: Option<String>,
-    /// Crossplane's namespace, for when its Deployment cannot be found.
-    pub namespace: Option<String>,
-    /// The user to impersonate.
-    pub user: Option<String>,
-    /// The groups to impersonate.
-    pub groups: Vec<String>,
-    /// The UID to impersonate.
-    pub uid: Option<String>,
-}
 
 /// How much of each object to read.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -56,11 +41,24 @@ pub(crate) enum Write<'a> {
     Operations,
 }
 
-/// News of a collection.
+/// What a watch on a collection reports.
 pub(crate) enum Event {
     Listed(Vec<Value>),
     Changed(Value),
     Deleted(Value),
+}
+
+/// The body of a request.
+#[derive(Clone, Copy)]
+struct Body<'a> {
+    json: &'a Value,
+    sensitivity: Sensitivity,
+}
+
+impl<'a> Body<'a> {
+    fn new(collection: &Collection, json: &'a Value) -> Self {
+        Self { json, sensitivity: Sensitivity::of(collection) }
+    }
 }
 
 /// A connection to a cluster. Clones share it.
@@ -74,81 +72,78 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reads the kubeconfig, or inside a pod with none, the service account. Makes no request.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Kubeconfig`] if the kubeconfig is missing or malformed, or its credentials cannot be loaded.
     pub async fn connect(access: &Access) -> Result<Self> {
-        let unusable = |error: &dyn std::error::Error| Error::Kubeconfig(error.to_string());
-        let options = KubeConfigOptions { context: access.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match access.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?,
-            Err(error) if access.kubeconfig.is_some() || access.context.is_some() => return Err(unusable(&error)),
-            Err(error) => kube::Config::incluster().map_err(|_| unusable(&error))?,
-        };
-        config.connect_timeout = Some(Duration::from_secs(10));
-        if access.user.is_some() {
-            config.auth_info.impersonate = access.user.clone();
-            config.auth_info.impersonate_groups = Some(access.groups.clone());
-            if let Some(uid) = &access.uid {
-                let value = uid.parse().map_err(|error| unusable(&error))?;
-                config.headers.push((http::HeaderName::from_static("impersonate-uid"), value));
-            }
-        }
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
+        let (client, server) = kubeconfig::connect(access).await?;
         Ok(Self { client, server, namespace: access.namespace.clone(), discovered: Arc::default() })
     }
 
-    /// The namespace of an object that names none.
-    fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+    fn unreachable(&self, cause: Cause) -> Error {
+        Error::Unreachable { server: self.server.clone(), cause }
     }
 
-    fn failed(&self, action: &str, error: &kube::Error) -> Error {
-        match error {
-            kube::Error::Api(status) => {
-                // The server's words on a bad Secret can quote its values.
-                let is_private = action.starts_with("write Secret ") && !matches!(status.code, 401 | 403);
-                let message = if is_private { status.reason.clone() } else { status.message.clone() };
-                Error::Api { action: action.into(), code: status.code, message }
-            }
-            _ => {
-                let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-                let reason = causes.last().map(ToString::to_string).unwrap_or_default();
-                Error::Unreachable { server: self.server.clone(), reason }
-            }
+    fn failed(&self, action: &str, body: Option<Body<'_>>, error: kube::Error) -> Error {
+        if let kube::Error::Api(status) = &error {
+            let message = match body {
+                Some(body) => body.sensitivity.message(status, body.json),
+                None => status.message.clone(),
+            };
+            return Error::Api { action: action.into(), code: status.code, message };
+        }
+        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        match causes.find_map(|cause| cause.downcast_ref()) {
+            Some(login) => kubeconfig::of_login(login).into(),
+            None => self.unreachable(Cause::new(error)),
         }
     }
 
-    async fn send(&self, action: &str, request: http::request::Builder, body: Option<&Value>) -> Result<Value> {
-        let unreachable = |reason: String| Error::Unreachable { server: self.server.clone(), reason };
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-        let request = request.body(body).map_err(|error| unreachable(error.to_string()))?;
-        let answer = tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await;
-        answer.map_err(|_| unreachable("it did not answer".into()))?.map_err(|error| self.failed(action, &error))
+    /// `action` completes the sentence "cannot ..." if the request fails.
+    async fn send(&self, action: &str, request: http::request::Builder, body: Option<Body<'_>>) -> Result<Value> {
+        let bytes = body.map(|body| body.json.to_string().into_bytes()).unwrap_or_default();
+        let request = request.body(bytes).map_err(|error| self.unreachable(Cause::new(error)))?;
+        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
+            Ok(answer) => answer.map_err(|error| self.failed(action, body, error)),
+            Err(_) => Err(self.unreachable(Cause::new("it did not answer"))),
+        }
     }
 
     async fn read(&self, action: &str, path: &str, accept: &str) -> Result<Option<Value>> {
         if_found(self.send(action, http::Request::get(path).header("accept", accept), None).await)
     }
 
-    /// Where an object is kept, if the cluster serves its type.
+    /// The collection of an object, if the cluster serves its type.
     pub(crate) async fn locate(&self, key: &Key) -> Result<Option<Collection>> {
+        self.discover(&key.api_version, &key.kind, &key.namespace).await
+    }
+
+    /// The plural name under which the cluster serves a type, if it does.
+    pub(crate) async fn served_as(&self, api_version: &str, kind: &str) -> Result<Option<String>> {
+        Ok(self.discover(api_version, kind, "").await?.map(|collection| collection.plural))
+    }
+
+    /// A type that is not found is asked for again next time, because a package may add it meanwhile.
+    async fn discover(&self, api_version: &str, kind: &str, namespace: &str) -> Result<Option<Collection>> {
         let find = |list: &Value| {
-            let is_it = |entry: &&Value| entry["kind"] == key.kind && !entry.text_at("/name").contains('/');
+            let is_it = |entry: &&Value| entry["kind"] == kind && !entry.text_at("/name").contains('/');
             let entry = list.list_at("/resources").iter().find(is_it)?;
-            let namespace = match key.namespace.as_str() {
+            let namespace = match namespace {
                 _ if entry["namespaced"] != true => "",
-                "" => self.default_namespace(),
+                "" => self.client.default_namespace(),
                 namespace => namespace,
             };
             let plural = entry.text_at("/name").into();
-            Some(Collection { plural, ..Collection::of(&key.api_version, &key.kind).within(namespace) })
+            Some(Collection { plural, ..Collection::of(api_version, kind).within(namespace) })
         };
-        if let Some(known) = self.discovered.lock().get(&key.api_version).and_then(find) {
+        if let Some(known) = self.discovered.lock().get(api_version).and_then(find) {
             return Ok(Some(known));
         }
-        let action = format!("discover {}", key.api_version);
-        let list = self.read(&action, &root_of(&key.api_version), JSON).await?.unwrap_or_default();
+        let action = format!("discover {api_version}");
+        let list = self.read(&action, &root_of(api_version), JSON).await?.unwrap_or_default();
         let found = find(&list);
-        self.discovered.lock().insert(key.api_version.clone(), list);
+        self.discovered.lock().insert(api_version.into(), list);
         Ok(found)
     }
 
@@ -158,26 +153,25 @@ impl Cluster {
 
     /// The object that an entry of a revision's `objectRefs` names.
     pub(crate) async fn referred_to(&self, reference: &Value) -> Result<Option<Value>> {
-        let home = Collection::of(reference.text_at("/apiVersion"), reference.text_at("/kind"));
-        self.get(&home, reference.text_at("/name")).await
+        let collection = Collection::of(reference.text_at("/apiVersion"), reference.text_at("/kind"));
+        self.get(&collection, reference.text_at("/name")).await
     }
 
     /// An object that was once written, even if the version that it was written in has since gone.
     pub(crate) async fn find_any_version(&self, key: &Key) -> Result<Option<(Collection, Value)>> {
-        let mut home = self.locate(key).await?;
-        if home.is_none() && !key.group().is_empty() {
+        let mut collection = self.locate(key).await?;
+        if collection.is_none() && !key.group().is_empty() {
             let action = format!("discover {}", key.group());
             let group = self.read(&action, &format!("/apis/{}", escape(key.group())), JSON).await?.unwrap_or_default();
             for version in group.list_at("/versions") {
-                let key = Key { api_version: version.text_at("/groupVersion").into(), ..key.clone() };
-                home = self.locate(&key).await?;
-                if home.is_some() {
+                collection = self.discover(version.text_at("/groupVersion"), &key.kind, &key.namespace).await?;
+                if collection.is_some() {
                     break;
                 }
             }
         }
-        let Some(home) = home else { return Ok(None) };
-        Ok(self.get(&home, &key.name).await?.map(|object| (home, object)))
+        let Some(collection) = collection else { return Ok(None) };
+        Ok(self.get(&collection, &key.name).await?.map(|object| (collection, object)))
     }
 
     /// The objects that match a label selector; none if the type is not served.
@@ -193,12 +187,14 @@ impl Cluster {
         detail: Detail,
     ) -> Result<Option<(Vec<Value>, String)>> {
         let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
-        let (action, mut objects, mut next) = (format!("list {}", collection.plural), Vec::new(), String::new());
+        let action = format!("list {}", collection.plural);
+        let mut objects = Vec::new();
+        let mut next = String::new();
         loop {
             let path = format!("{}?limit=500&labelSelector={}&continue={next}", collection.path(), escape(selector));
             let Some(mut page) = self.read(&action, &path, accept).await? else { return Ok(None) };
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
-                objects.extend(items.into_iter().map(|item| collection.stamp(item)));
+                objects.extend(items.into_iter().map(|item| collection.with_type(item)));
             }
             next = escape(page.text_at("/metadata/continue"));
             if next.is_empty() {
@@ -238,7 +234,7 @@ impl Cluster {
         let Ok(body) = self.client.request_stream(request).await else { return stream::empty().boxed() };
         let parse = move |line: std::io::Result<String>| {
             let mut event: Value = serde_json::from_str(&line.ok()?).ok()?;
-            let object = collection.stamp(event.get_mut("object")?.take());
+            let object = collection.with_type(event.get_mut("object")?.take());
             match event["type"].as_str()? {
                 "ADDED" | "MODIFIED" => Some(Event::Changed(object)),
                 "DELETED" => Some(Event::Deleted(object)),
@@ -250,7 +246,8 @@ impl Cluster {
 
     pub(crate) async fn create(&self, collection: &Collection, object: &Value) -> Result<Value> {
         let request = http::Request::post(format!("{}?fieldManager=xpkg", collection.path()));
-        self.send(&format!("write {}", object.key()), request.header("content-type", JSON), Some(object)).await
+        let body = Body::new(collection, object);
+        self.send(&format!("write {}", object.key()), request.header("content-type", JSON), Some(body)).await
     }
 
     pub(crate) async fn write(
@@ -276,15 +273,24 @@ impl Cluster {
         };
         let path = format!("{}?fieldValidation=Strict&fieldManager={manager}{extra}", at.path_of(name));
         let request = http::Request::patch(path).header("content-type", format!("application/{format}"));
-        self.send(&format!("write {} `{name}`", at.kind), request, Some(body)).await
+        self.send(&format!("write {} `{name}`", at.kind), request, Some(Body::new(at, body))).await
     }
 
     /// Deletes this very object, and not another that has since taken its name.
     pub(crate) async fn delete(&self, collection: &Collection, object: &Value) -> Result<()> {
-        let request = http::Request::builder().method(Method::DELETE).uri(collection.path_of(object.name()));
         let options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
-        let action = format!("delete {}", object.key());
-        if_found(self.send(&action, request.header("content-type", JSON), Some(&options)).await).map(drop)
+        self.send_delete(&format!("delete {}", object.key()), &collection.path_of(object.name()), &options).await
+    }
+
+    /// Deletes an object that has not been read, if it exists.
+    pub(crate) async fn delete_by_name(&self, collection: &Collection, name: &str) -> Result<()> {
+        self.send_delete(&format!("delete {} `{name}`", collection.kind), &collection.path_of(name), &json!({})).await
+    }
+
+    async fn send_delete(&self, action: &str, path: &str, options: &Value) -> Result<()> {
+        let request = http::Request::builder().method(Method::DELETE).uri(path).header("content-type", JSON);
+        let body = Body { json: options, sensitivity: Sensitivity::Public };
+        if_found(self.send(action, request, Some(body)).await).map(drop)
     }
 }
 
@@ -296,6 +302,11 @@ fn if_found(result: Result<Value>) -> Result<Option<Value>> {
 }
 
 /// Runs requests side by side, and keeps their order.
-pub(crate) async fn all<T>(requests: impl IntoIterator<Item = impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-    stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect().await
+///
+/// The requests are collected before the future is made. If it held the caller's iterator, the
+/// compiler could not prove it `Send`, because of the lifetimes of that iterator's closures.
+pub(crate) fn all<'a, T: Send + 'a>(
+    requests: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'a>,
+) -> BoxFuture<'a, Result<Vec<T>>> {
+    stream::iter(Vec::from_iter(requests)).buffered(REQUESTS_AT_ONCE).try_collect().boxed()
 }

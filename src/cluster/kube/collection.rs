@@ -29,8 +29,8 @@ impl Collection {
         Self::of("apiextensions.k8s.io/v1", "CustomResourceDefinition")
     }
 
-    /// Where an object of `pkg.crossplane.io` is kept.
-    pub fn home_of(key: &Key) -> Self {
+    /// The collection of a package, or of one of the configs in `pkg.crossplane.io`.
+    pub fn for_key(key: &Key) -> Self {
         Self::of(if key.kind.ends_with("Config") { CONFIGS } else { PACKAGES }, &key.kind)
     }
 
@@ -52,8 +52,9 @@ impl Collection {
         format!("{}/{}", self.path(), escape(name))
     }
 
-    /// Lists leave the type out of built-in objects, and metadata has a type of its own.
-    pub fn stamp(&self, mut object: Value) -> Value {
+    /// Sets an item's `apiVersion` and `kind`. The server leaves them out of a list of built-in objects,
+    /// and calls every item of a metadata list a `PartialObjectMetadata`.
+    pub fn with_type(&self, mut object: Value) -> Value {
         if let Some(fields) = object.as_object_mut() {
             fields.insert("apiVersion".into(), self.api_version.as_str().into());
             fields.insert("kind".into(), self.kind.as_str().into());

@@ -32,6 +32,7 @@ fn now() -> String {
 }
 
 impl Lease {
+    /// Takes the Lease, after waiting for one that its holder has abandoned. Others see `purpose`.
     pub async fn take(cluster: &Cluster, namespace: &str, purpose: &str, reporter: &dyn Reporter) -> Result<Self> {
         let leases = Collection::of("coordination.k8s.io/v1", "Lease").within(namespace);
         let holder = format!("{purpose} (process {}, {:08x})", std::process::id(), fastrand::u32(..));
@@ -44,11 +45,11 @@ impl Lease {
                 match cluster.create(&leases, &lease).await {
                     Ok(held) => return Ok(Self { cluster: cluster.clone(), leases, holder, held }),
                     Err(Error::Api { code: 409, .. }) => continue,
-                    Err(Error::Api { code: 404, .. }) => return Err(Error::NoNamespace(namespace.into())),
+                    Err(Error::Api { code: 404, .. }) => return Err(Error::NoNamespace { name: namespace.into() }),
                     Err(error) => return Err(error),
                 }
             };
-            let busy = || Error::Busy(found.text_at("/spec/holderIdentity").into());
+            let busy = || Error::Busy { holder: found.text_at("/spec/holderIdentity").into() };
             let (first, since) = first_seen.get_or_insert_with(|| {
                 reporter.status("Waiting", &"to see whether another xpkg is still changing this cluster");
                 (found.clone(), Instant::now())
@@ -57,9 +58,9 @@ impl Lease {
                 return Err(busy());
             }
             if since.elapsed() > DURATION {
-                let seizure =
+                let takeover =
                     json!({"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}, "spec": spec});
-                return match cluster.write(&leases, NAME, Write::Merge, &seizure).await {
+                return match cluster.write(&leases, NAME, Write::Merge, &takeover).await {
                     Ok(held) => Ok(Self { cluster: cluster.clone(), leases, holder, held }),
                     Err(Error::Api { code: 409, .. }) => Err(busy()),
                     Err(error) => Err(error),
@@ -93,8 +94,8 @@ impl Lease {
                 {"op": "test", "path": "/spec/holderIdentity", "value": self.holder},
                 {"op": "replace", "path": "/spec/renewTime", "value": now()},
             ]);
-            let (began, renewing) =
-                (Instant::now(), self.cluster.write(&self.leases, NAME, Write::Operations, &operations));
+            let began = Instant::now();
+            let renewing = self.cluster.write(&self.leases, NAME, Write::Operations, &operations);
             match tokio::time::timeout_at(renewed + DURATION, renewing).await {
                 Ok(Ok(_)) => renewed = began,
                 Ok(Err(error)) if error.is_transient() && renewed.elapsed() + RENEWAL < DURATION => {}

@@ -2,5 +2,7 @@
 
 pub(super) mod api;
 pub(super) mod collection;
+pub(super) mod kubeconfig;
 pub(super) mod lease;
 pub(super) mod object;
+mod redact;

@@ -11,7 +11,7 @@ use crate::package::Kind;
 /// The label with the name of the project that owns an object.
 pub(crate) const OWNER: &str = "xpkg/project";
 
-/// What names one object.
+/// The type, namespace and name of one object. The namespace is empty if the object has none.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs, reason = "Kubernetes defines the fields")]
@@ -24,11 +24,6 @@ pub struct Key {
 }
 
 impl Key {
-    /// Stands for any object of a type.
-    pub(crate) fn of_type(api_version: &str, kind: &str) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), namespace: String::new(), name: String::new() }
-    }
-
     /// The API group, which is empty for the core types.
     pub(crate) fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)

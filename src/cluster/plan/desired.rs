@@ -29,10 +29,11 @@ pub(crate) struct Member {
     pub runtime: Option<Reference>,
     /// `None` if it is in place and is somebody else's to write.
     pub object: Option<Value>,
-    /// It needs only packages of lower waves.
+    /// Its place in the topological order: it depends only on packages of lower waves.
     pub wave: usize,
 }
 
+/// The packages and configs that a spec asks of one cluster, and what stands in their way.
 #[derive(Clone, Default)]
 pub(crate) struct Desired {
     /// Leaves first.
@@ -61,7 +62,9 @@ impl Desired {
         let mut builder = Builder { spec, live, graph: Graph::new(&spec.lock), mirrors, desired: Self::default() };
         let (mut waves, cyclic) = builder.graph.waves();
         waves.push(cyclic);
-        if let Some(cycle) = builder.graph.cycle().filter(|_| spec.pin == Pin::Tag) {
+        if spec.pin == Pin::Tag
+            && let Some(cycle) = builder.graph.cycle()
+        {
             builder.refuse(Refusal::Cycle(cycle.into_iter().cloned().collect()));
         }
         let ordered = waves.into_iter().enumerate().flat_map(|(wave, all)| all.into_iter().map(move |one| (wave, one)));
@@ -113,7 +116,8 @@ impl<'a> Builder<'a> {
 
     /// The object that already stands for a package. Renaming one would delete its types.
     fn adopt(&mut self, locked: &Locked) -> Option<Installed<'a>> {
-        let (live, package) = (self.live, &locked.package);
+        let live = self.live;
+        let package = &locked.package;
         let mirrored = self.mirrors.rule_for(package).and_then(|rule| rule.rename(package).ok());
         let is_it = |found: &Installed<'_>| {
             found.repository().is_some_and(|name| name == *package || Some(&name) == mirrored.as_ref())
@@ -193,13 +197,15 @@ impl<'a> Builder<'a> {
         } else {
             None
         };
-        reason.into_iter().for_each(|reason| self.refuse(Refusal::NoTagPin { package: package.clone(), reason }));
+        if let Some(reason) = reason {
+            self.refuse(Refusal::NoTagPin { package: package.clone(), reason });
+        }
         let as_installed = installed.filter(|found| found.repository().as_ref() == Some(package));
         let as_installed = as_installed.map(|found| Reference::split(found.source()).0);
         let name = spellings.first().copied().or(as_installed).unwrap_or(package.as_str());
-        match locked.tag().filter(|_| by_digest == 0) {
-            Some(tag) => format!("{name}:{tag}"),
-            None => format!("{name}@{}", locked.digest),
+        match locked.tag() {
+            Some(tag) if by_digest == 0 => format!("{name}:{tag}"),
+            _ => format!("{name}@{}", locked.digest),
         }
     }
 
@@ -213,8 +219,12 @@ impl<'a> Builder<'a> {
             _ if self.spec.owner.is_none() => is_in_place && !self.spec.roots.contains_key(&locked.package),
             Some(owner) if !self.owns(installed.object) => {
                 if !is_in_place {
-                    let (key, has, wanted) = (installed.key(), installed.source().into(), locked.short_version());
-                    self.refuse(Refusal::OtherOwner { key, owner: owner.into(), has, wanted });
+                    self.refuse(Refusal::OtherOwner {
+                        key: installed.key(),
+                        owner: owner.into(),
+                        has: installed.source().into(),
+                        wanted: locked.short_version(),
+                    });
                 }
                 true
             }
@@ -224,8 +234,10 @@ impl<'a> Builder<'a> {
 
     /// Where `rules` send an image, still by its digest.
     fn pulled(&mut self, image: &Reference, written: &str, rules: &[Value]) -> Reference {
-        let rewritten = Some(image_config::rewrite(rules, written)).filter(|rewritten| rewritten != written);
-        let rewritten = rewritten.unwrap_or_else(|| image_config::rewrite(rules, &image.to_string()));
+        let mut rewritten = image_config::rewrite(rules, written);
+        if rewritten == written {
+            rewritten = image_config::rewrite(rules, &image.to_string());
+        }
         match (rewritten.parse::<Reference>(), image.identifier().digest()) {
             (Ok(found), Some(digest)) if found.identifier().digest().is_none_or(|other| other == digest) => {
                 found.repository().pinned(image.tag(), digest)
@@ -274,7 +286,7 @@ impl<'a> Builder<'a> {
         installed: Option<Installed<'a>>,
         rules: &[Value],
     ) -> Option<String> {
-        let (live, spec) = (self.live, self.spec);
+        let Self { live, spec, .. } = *self;
         let find = |name: &str| {
             let mut own = spec.resources.iter().filter(|resource| resource["kind"] == "DeploymentRuntimeConfig");
             own.find(|resource| resource.name() == name).or_else(|| live.get("DeploymentRuntimeConfig", name))
@@ -283,7 +295,9 @@ impl<'a> Builder<'a> {
         let copied = current.and_then(find).and_then(|config| config.annotation(BASE));
         let chosen = options.runtime_config_ref.as_ref().map(|chosen| chosen.name.as_str());
         let base = chosen.or(copied).or(current).unwrap_or("default").to_owned();
-        if let Some(image) = member.locked.runtime.as_ref().filter(|_| live.crossplane.is_v1) {
+        if live.crossplane.is_v1
+            && let Some(image) = &member.locked.runtime
+        {
             let pulls = self.pulled(image, &image.to_string(), rules);
             let secret = image_config::pull_secret(rules, &pulls.to_string());
             if let Some(config) =
@@ -296,10 +310,13 @@ impl<'a> Builder<'a> {
                 return None;
             }
         }
-        // The reference was somebody else's before the copy took its place, so it is ours to keep.
+        // Pointing the package at the copy made xpkg the manager of `runtimeConfigRef`. If xpkg now left the
+        // field out, the server would drop it, so it goes on writing the name that was there before.
         let remembered =
             installed.and_then(|found| found.object.annotation(BASE)).filter(|name| Some(*name) == current);
-        copied.or(remembered).filter(|_| chosen.is_none())?;
+        if chosen.is_some() || copied.or(remembered).is_none() {
+            return None;
+        }
         options.runtime_config_ref = Some(NameRef::new(&base));
         Some(base)
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cluster::kube::api::{Cluster, Detail};
 use crate::cluster::kube::collection::{CONFIGS, Collection, PACKAGES};
-use crate::cluster::kube::object::{Key, Object};
+use crate::cluster::kube::object::Object;
 use crate::cluster::{Error, Result};
 use crate::json::Json;
 use crate::oci::Reference;
@@ -13,6 +13,7 @@ use crate::version::{Constraint, Target, Version};
 pub(crate) const DEFAULT_NAMESPACE: &str = "crossplane-system";
 const SELECTOR: &str = "app.kubernetes.io/component=cloud-infrastructure-controller";
 
+/// What a plan must know of a cluster's Crossplane.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Crossplane {
     /// Unknown if it was not given and no Deployment shows it.
@@ -26,9 +27,10 @@ pub(crate) struct Crossplane {
 }
 
 impl Crossplane {
+    /// `None` if Crossplane is not installed. `given` stands in for the version of its Deployment.
     pub async fn detect(cluster: &Cluster, given: Option<&Target>) -> Result<Option<Self>> {
         let serves = async |api_version: &str, kind: &str| {
-            cluster.locate(&Key::of_type(api_version, kind)).await.map(|found| found.is_some())
+            cluster.served_as(api_version, kind).await.map(|plural| plural.is_some())
         };
         let deployments = async {
             let everywhere = Collection::of("apps/v1", "Deployment");
@@ -67,7 +69,7 @@ impl Crossplane {
         Self { is_v1: version.as_ref().is_some_and(Target::is_v1), version, ..Self::default() }
     }
 
-    /// The version to read names by.
+    /// The version that decides the default registry and the dialect of constraints. An unknown 1.x counts as 1.20.
     pub fn assumed(&self) -> Option<Target> {
         self.version.clone().or_else(|| "v1.20.0".parse().ok().filter(|_| self.is_v1))
     }

@@ -1,171 +1,160 @@
-//! What each project installed, kept in the cluster as one ConfigMap for each release.
+//! The releases of every project in a cluster. Reading them needs no access to Secrets.
 
-use std::io::Write as _;
+use std::collections::BTreeMap;
+use std::fmt;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::cluster::kube::api::{Cluster, Detail, Write, all};
-use crate::cluster::kube::collection::Collection;
-use crate::cluster::kube::object::{Key, Object};
-use crate::cluster::{Error, Result, Spec};
-use crate::files;
+use super::release::{Demand, LABEL, RecordError, Release, State, config_maps, secrets};
+use crate::cluster::kube::api::{Cluster, Detail, all};
+use crate::cluster::kube::object::Object;
+use crate::cluster::{Error, Result};
 use crate::json::Json;
 
-const FORMAT: u64 = 1;
-const LABEL: &str = "xpkg/history";
+/// How many releases of a project are kept.
 const KEPT: usize = 10;
-const LARGEST: u64 = 64 << 20;
 
-/// How a release ended.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// It is being applied, or was interrupted.
-    Pending,
-    /// Every package became healthy.
-    Deployed,
-    /// It stopped with an error.
-    Failed,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Pending => "pending",
-            Self::Deployed => "deployed",
-            Self::Failed => "failed",
-        })
-    }
-}
-
-/// One change to a cluster.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Release {
-    format: u64,
-    pub number: u64,
-    pub state: State,
-    pub time: String,
-    /// Holds no Secret.
-    pub spec: Spec,
-    /// The packages and resources that the project owned afterwards, in the lock or not.
-    pub owned: Vec<Key>,
-    /// The packages that it took over from others, which a rollback must not remove.
-    pub adopted: Vec<Key>,
-}
-
-/// The releases of one project, oldest first, and the newest of every other.
+/// The releases of one project, and what the newest release of every other asks for.
 #[derive(Clone, Default)]
 pub(crate) struct History {
-    pub releases: Vec<Release>,
-    pub others: Vec<Spec>,
-    stored: Vec<Value>,
+    /// Those that can be read, oldest first.
+    records: Vec<Record>,
+    /// The name of each that cannot, with the reason.
+    unreadable: Vec<(String, RecordError)>,
+    pub others: Vec<OtherProject>,
+    /// The `resourceVersion` of every ConfigMap.
+    versions: Vec<String>,
 }
 
-fn config_maps(namespace: &str) -> Collection {
-    Collection::of("v1", "ConfigMap").within(namespace)
+#[derive(Clone)]
+struct Record {
+    release: Release,
+    config_map: Value,
+}
+
+/// Another project in the same cluster.
+#[derive(Clone)]
+pub(crate) struct OtherProject {
+    pub name: String,
+    /// The name of its newest release's ConfigMap.
+    pub release: String,
+    /// After an error, it may need any package at any version.
+    pub demands: Result<Vec<Demand>, RecordError>,
+}
+
+impl fmt::Display for OtherProject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the project `{}`", self.name)
+    }
 }
 
 impl History {
+    /// `owner` is the project at hand, if there is one.
     pub async fn read(cluster: &Cluster, namespace: &str, owner: Option<&str>) -> Result<Self> {
-        let mut stored = cluster.list(&config_maps(namespace), LABEL, Detail::Whole).await?;
-        stored.sort_by_key(|map| map.text_at("/data/number").parse::<u64>().ok());
-        let (stored, foreign): (Vec<_>, Vec<_>) = stored.into_iter().partition(|map| map.label(LABEL) == owner);
-        let newest: std::collections::BTreeMap<_, _> = foreign.iter().map(|map| (map.label(LABEL), map)).collect();
-        let others = newest.into_values().map(|map| decode(map).map(|release| release.spec));
-        let releases = stored.iter().map(decode).collect::<Result<_>>()?;
-        Ok(Self { releases, others: others.collect::<Result<_>>()?, stored })
+        Ok(Self::new(cluster.list(&config_maps(namespace), LABEL, Detail::Whole).await?, owner))
+    }
+
+    pub fn new(mut config_maps: Vec<Value>, owner: Option<&str>) -> Self {
+        // One without a number counts as the newest, so that an older release is never taken in its place.
+        config_maps.sort_by_key(|map| map.text_at("/data/number").parse().unwrap_or(u64::MAX));
+        let mut history = Self::default();
+        let mut newest = BTreeMap::new();
+        for config_map in config_maps {
+            let Some(project) = config_map.label(LABEL) else { continue };
+            history.versions.push(config_map.text_at("/metadata/resourceVersion").into());
+            if Some(project) != owner {
+                newest.insert(project.to_owned(), config_map);
+                continue;
+            }
+            match Release::parse(&config_map) {
+                Ok(release) => history.records.push(Record { release, config_map }),
+                Err(cause) => history.unreadable.push((config_map.name().into(), cause)),
+            }
+        }
+        for (name, config_map) in newest {
+            let demands = Release::parse_demands(&config_map);
+            history.others.push(OtherProject { name, release: config_map.name().into(), demands });
+        }
+        history
+    }
+
+    /// The project's releases that can be read, oldest first.
+    pub fn releases(&self) -> impl DoubleEndedIterator<Item = &Release> {
+        self.records.iter().map(|record| &record.release)
     }
 
     pub fn latest(&self) -> Option<&Release> {
-        self.releases.last()
+        self.releases().next_back()
     }
 
-    /// Changes whenever a release is written.
-    pub fn fingerprint(&self) -> Vec<&str> {
-        self.stored.iter().map(|map| map.text_at("/metadata/resourceVersion")).collect()
+    /// The newest release that worked.
+    pub fn last_deployed(&self) -> Option<&Release> {
+        self.releases().rfind(|release| release.state == State::Deployed)
     }
 
-    /// The release to write for `spec`. One that was interrupted is finished under its own number.
-    pub fn next(&self, spec: &Spec, owned: Vec<Key>, mut adopted: Vec<Key>) -> Release {
-        let spec = spec.without_secrets();
-        let unfinished = self.latest().filter(|latest| latest.state != State::Deployed && latest.spec == spec);
-        adopted.extend(unfinished.into_iter().flat_map(|release| release.adopted.clone()));
-        let following = self.latest().map_or(1, |latest| latest.number.saturating_add(1));
-        let number = unfinished.map_or(following, |release| release.number);
-        let time = format!("{:.0}", jiff::Timestamp::now());
-        Release { format: FORMAT, number, state: State::Pending, time, spec, owned, adopted }
+    pub fn next_number(&self) -> u64 {
+        self.latest().map_or(1, |latest| latest.number.saturating_add(1))
     }
 
-    /// Forgets the oldest releases once a newer one is deployed, but never the one that a rollback would restore.
+    /// One error for each of the project's releases that cannot be read.
+    pub fn errors(&self) -> impl Iterator<Item = Error> {
+        self.unreadable.iter().map(|(name, cause)| Error::History { name: name.clone(), cause: cause.clone() })
+    }
+
+    /// Changes whenever any project writes a release.
+    pub fn fingerprint(&self) -> &[String] {
+        &self.versions
+    }
+
+    /// Moves the resources of the releases that xpkg 0.1 wrote out of their ConfigMaps.
+    pub async fn migrate(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
+        let old = self.releases().filter(|release| release.has_inline_resources());
+        all(old.map(|release| release.write(cluster, namespace))).await.map(drop)
+    }
+
+    /// Deletes the oldest releases once a newer one is deployed, but never the one that a rollback would restore.
     pub async fn trim(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
-        delete(cluster, namespace, self.surplus()).await
+        all(self.surplus().map(|record| record.delete(cluster, namespace))).await.map(drop)
     }
 
-    fn surplus(&self) -> impl Iterator<Item = &Value> {
-        let fallback = self.releases.iter().rposition(|release| release.state == State::Deployed);
-        let others = self.stored.iter().enumerate().filter(move |(index, _)| Some(*index) != fallback);
-        others.map(|(_, map)| map).take(self.stored.len().saturating_sub(KEPT - 1))
+    fn surplus(&self) -> impl Iterator<Item = &Record> {
+        let fallback = self.last_deployed().map(|release| release.number);
+        let others = self.records.iter().filter(move |record| Some(record.release.number) != fallback);
+        others.take(self.records.len().saturating_sub(KEPT - 1))
     }
 
-    pub async fn forget(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
-        delete(cluster, namespace, &self.stored).await
-    }
-}
-
-async fn delete(cluster: &Cluster, namespace: &str, maps: impl IntoIterator<Item = &Value>) -> Result<()> {
-    let home = config_maps(namespace);
-    all(maps.into_iter().map(|map| cluster.delete(&home, map))).await.map(drop)
-}
-
-impl Release {
-    pub async fn write(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
-        let Some(owner) = &self.spec.owner else { return Ok(()) };
-        let name = format!("xpkg.{owner}.{}", self.number);
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        let packed = encoder.write_all(json!(self).to_string().as_bytes()).and_then(|()| encoder.finish());
-        let packed = packed.map_err(|error| Error::History { name: name.clone(), reason: error.to_string() })?;
-        let map = json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": name, "labels": {LABEL: owner}},
-            "data": {"number": self.number.to_string(), "state": self.state, "time": self.time},
-            "binaryData": {"release.json.gz": BASE64_STANDARD.encode(packed)},
-        });
-        cluster.write(&config_maps(namespace), &name, Write::Apply("xpkg"), &map).await.map(drop)
+    /// Deletes all of the project's releases.
+    pub async fn delete(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
+        all(self.records.iter().map(|record| record.delete(cluster, namespace))).await.map(drop)
     }
 }
 
-fn decode(map: &Value) -> Result<Release> {
-    let read = || -> Result<Release, Box<dyn std::error::Error>> {
-        let packed = BASE64_STANDARD.decode(map.text_at("/binaryData/release.json.gz"))?;
-        let release: Value = serde_json::from_slice(&files::read_bounded(GzDecoder::new(&packed[..]), 0, LARGEST)?)?;
-        if release["format"] != FORMAT {
-            return Err(format!("it has format {}, and this xpkg reads format {FORMAT}", release["format"]).into());
+impl Record {
+    /// The Secret goes first, because only the ConfigMap would lead a later run to it.
+    async fn delete(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
+        // Even a release without resources may have a Secret, from a run that died before it wrote its ConfigMap.
+        let expects_secret = self.release.has_secret() || self.release.has_inline_resources();
+        match cluster.delete_by_name(&secrets(namespace), self.config_map.name()).await {
+            Err(Error::Api { code: 403, .. }) if !expects_secret => {}
+            result => result?,
         }
-        Ok(serde_json::from_value(release)?)
-    };
-    read().map_err(|error| Error::History { name: map.name().into(), reason: error.to_string() })
+        cluster.delete(&config_maps(namespace), &self.config_map).await
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::Spec;
 
     #[test]
     fn a_run_of_failures_does_not_push_out_the_release_that_worked() {
         let mut history = History::default();
         for number in 1..=12 {
-            let state = if number <= 2 { State::Deployed } else { State::Failed };
-            let release = History::default().next(&Spec::empty("shop"), Vec::new(), Vec::new());
-            history.releases.push(Release { number, state, ..release });
-            history.stored.push(number.into());
+            let mut release = Release::new(number, &Spec::empty("shop"), Vec::new(), Vec::new());
+            release.state = if number <= 2 { State::Deployed } else { State::Failed };
+            history.records.push(Record { release, config_map: Value::Null });
         }
-        assert_eq!(history.surplus().cloned().collect::<Value>(), json!([1, 3, 4]));
+        assert_eq!(Vec::from_iter(history.surplus().map(|record| record.release.number)), [1, 3, 4]);
     }
 }

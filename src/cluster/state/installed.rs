@@ -25,15 +25,16 @@ pub(crate) struct Installed<'a> {
     pub object: &'a Value,
 }
 
-/// How far a package has come.
+/// Whether a package runs what its spec asks for.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase", tag = "state", content = "message")]
+#[non_exhaustive]
 pub enum Health {
     /// The revision for its current spec is active and healthy.
     Healthy,
     /// That revision exists, and waits to be activated by hand.
     Inactive,
-    /// Not yet, in Crossplane's own words where it has any.
+    /// It is not healthy yet. The message says why, in Crossplane's own words where it has any.
     Waiting(String),
 }
 
@@ -49,16 +50,17 @@ impl std::fmt::Display for Health {
 
 /// One package in a cluster.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct PackageState {
-    /// Its kind.
+    /// Provider, Configuration or Function.
     pub kind: Kind,
     /// The name of its object.
     pub name: String,
     /// Its `spec.package`.
     pub package: String,
-    /// Its current revision.
+    /// The name of its current revision, once Crossplane has made one.
     pub revision: Option<String>,
-    /// How far that has come.
+    /// The health of that revision.
     #[serde(flatten)]
     pub health: Health,
 }
@@ -145,7 +147,7 @@ impl<'a> Installed<'a> {
     }
 
     /// Whether Crossplane's Lock has the revision for its current spec, so that dependants will find it.
-    pub fn is_entered(self) -> bool {
+    pub fn is_in_crossplane_lock(self) -> bool {
         let (name, ..) = Reference::split(self.source());
         self.revision().filter(|revision| self.is_current(revision)).is_some_and(|revision| {
             self.live.entries().iter().any(|entry| entry["source"] == name && entry["name"] == revision.name())
@@ -196,7 +198,7 @@ impl<'a> Installed<'a> {
                 }
             }
         }
-        if self.resolves() && !self.is_entered() {
+        if self.resolves() && !self.is_in_crossplane_lock() {
             return waiting("waiting for an entry in Crossplane's Lock");
         }
         Health::Healthy

@@ -19,14 +19,16 @@ use crate::version::Target;
 #[derive(Clone, Default)]
 pub(crate) struct Live {
     pub crossplane: Crossplane,
-    /// Each kind's objects with their names, in that order, since every event has each package looked up again.
+    /// Each kind's objects, sorted by name for a binary search: an install looks up every package after every event.
     kinds: BTreeMap<String, Vec<(String, Value)>>,
 }
 
 impl Live {
     pub fn new(crossplane: Crossplane, objects: impl IntoIterator<Item = Value>) -> Self {
         let mut live = Self { crossplane, kinds: BTreeMap::new() };
-        objects.into_iter().for_each(|object| live.insert(object));
+        for object in objects {
+            live.insert(object);
+        }
         live
     }
 
@@ -49,7 +51,8 @@ impl Live {
 
     /// Adds an object, beside any other of its name.
     pub fn insert(&mut self, object: Value) {
-        let (objects, name) = (self.kinds.entry(object.text_at("/kind").into()).or_default(), object.name().to_owned());
+        let objects = self.kinds.entry(object.text_at("/kind").into()).or_default();
+        let name = object.name().to_owned();
         objects.insert(objects.partition_point(|(other, _)| *other <= name), (name, object));
     }
 

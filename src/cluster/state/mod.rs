@@ -5,4 +5,5 @@ pub(super) mod history;
 pub(super) mod installed;
 pub(super) mod live;
 pub(super) mod observed;
+pub(super) mod release;
 pub(super) mod watch;

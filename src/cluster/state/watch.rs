@@ -2,6 +2,7 @@
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::crossplane::Crossplane;
@@ -11,12 +12,13 @@ use crate::cluster::kube::api::{Cluster, Event};
 use crate::cluster::kube::collection::Collection;
 
 /// A [`Live`] that keeps up with the cluster.
-pub(crate) struct Watch {
+pub(crate) struct LiveWatch {
     pub live: Live,
-    events: BoxStream<'static, (String, Result<Event>)>,
+    /// Never locked. The mutex only makes the watch `Sync`, which a future that borrows it needs to be `Send`.
+    events: Mutex<BoxStream<'static, (String, Result<Event>)>>,
 }
 
-impl Watch {
+impl LiveWatch {
     /// Returns once every collection has been listed afresh.
     pub async fn start(cluster: &Cluster, crossplane: Crossplane) -> Result<Self> {
         let follow = |collection: Collection| {
@@ -25,38 +27,43 @@ impl Watch {
         };
         let mut streams: Vec<_> = Live::collections().into_iter().map(follow).collect();
         let lists = futures::future::join_all(streams.iter_mut().map(StreamExt::next)).await;
-        let mut watch = Self { live: Live::new(crossplane, []), events: stream::select_all(streams).boxed() };
-        lists.into_iter().flatten().try_for_each(|(kind, event)| event.map(|event| watch.absorb(&kind, event)))?;
+        let mut watch =
+            Self { live: Live::new(crossplane, []), events: Mutex::new(stream::select_all(streams).boxed()) };
+        for (kind, event) in lists.into_iter().flatten() {
+            watch.handle(&kind, event?);
+        }
         Ok(watch)
     }
 
-    /// Waits for news, and takes in all that has arrived.
+    /// Waits for an event, and then handles all that have arrived.
     pub async fn advance(&mut self) -> Result<()> {
-        let mut next = self.events.next().await;
+        let mut next = self.events.get_mut().next().await;
         while let Some((kind, event)) = next {
-            self.absorb(&kind, event?);
-            next = self.events.next().now_or_never().flatten();
+            self.handle(&kind, event?);
+            next = self.events.get_mut().next().now_or_never().flatten();
         }
         Ok(())
     }
 
-    /// Takes in the answer to a write, so that nothing is judged by the state before it.
-    pub fn wrote(&mut self, object: Value) {
-        self.absorb("", Event::Changed(object));
+    /// Records a version of an object, unless a later one is known already.
+    ///
+    /// The answer to a write goes here too, so that no package is judged by its state before the write.
+    pub fn update(&mut self, object: Value) {
+        let generation = |object: &Value| object["metadata"]["generation"].as_u64();
+        let newer = self.live.remove(&object).filter(|known| generation(known) > generation(&object));
+        self.live.insert(newer.unwrap_or(object));
     }
 
-    fn absorb(&mut self, kind: &str, event: Event) {
+    fn handle(&mut self, kind: &str, event: Event) {
         match event {
             Event::Listed(listed) => {
                 self.live.clear(kind);
-                listed.into_iter().for_each(|object| self.live.insert(object));
+                for object in listed {
+                    self.live.insert(object);
+                }
             }
             Event::Deleted(deleted) => drop(self.live.remove(&deleted)),
-            Event::Changed(changed) => {
-                let generation = |object: &Value| object["metadata"]["generation"].as_u64();
-                let newer = self.live.remove(&changed).filter(|known| generation(known) > generation(&changed));
-                self.live.insert(newer.unwrap_or(changed));
-            }
+            Event::Changed(changed) => self.update(changed),
         }
     }
 }

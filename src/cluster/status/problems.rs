@@ -16,8 +16,9 @@ use crate::diagnostic::{Excerpt, counted, joined};
 use crate::json::Json;
 use crate::package::default_object_name;
 
-/// Something that is stuck.
+/// A state of the cluster that needs a person to put it right.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
     /// What is wrong.
     pub message: String,
@@ -46,7 +47,9 @@ pub(crate) async fn diagnose(cluster: &Cluster, live: &Live) -> Result<Vec<Probl
 fn duplicates(live: &Live, definitions: &[Value]) -> Vec<Problem> {
     let mut by_repository = BTreeMap::<_, Vec<_>>::new();
     for found in live.packages() {
-        found.repository().into_iter().for_each(|name| by_repository.entry(name).or_default().push(found));
+        if let Some(repository) = found.repository() {
+            by_repository.entry(repository).or_default().push(found);
+        }
     }
     let controlled = |found: Installed<'_>| {
         let uids: Vec<_> = found.revisions().map(Object::uid).collect();
@@ -60,12 +63,13 @@ fn duplicates(live: &Live, definitions: &[Value]) -> Vec<Problem> {
         let spare = &found[1..];
         let names =
             joined(spare.iter().map(|it| format!("{}.pkg.crossplane.io/{}", it.kind.lowercase(), it.name())), " ");
-        let fix = match spare.iter().any(|it| controlled(*it) > 0) {
-            false => format!("delete the copy that controls nothing: kubectl delete {names}"),
-            true => format!(
+        let fix = if spare.iter().any(|it| controlled(*it) > 0) {
+            format!(
                 "each controls some types, which a plain delete would take along: kubectl delete {names} --cascade=orphan, \
                  then delete the revisions left behind, also with --cascade=orphan"
-            ),
+            )
+        } else {
+            format!("delete the copy that controls nothing: kubectl delete {names}")
         };
         Problem { message, fix }
     };
@@ -113,22 +117,25 @@ fn split_families(live: &Live) -> Vec<Problem> {
     for found in live.packages() {
         let family = found.revision().and_then(|revision| revision.label("pkg.crossplane.io/provider-family"));
         if let Some((family, repository)) = family.zip(found.repository()) {
-            let home = format!("{}/{}", repository.host(), repository.path().split('/').next().unwrap_or_default());
-            families.entry(family).or_default().entry(home).or_default().push(found);
+            let organisation =
+                format!("{}/{}", repository.host(), repository.path().split('/').next().unwrap_or_default());
+            families.entry(family).or_default().entry(organisation).or_default().push(found);
         }
     }
-    let problem = |(family, homes): (&str, BTreeMap<String, Vec<Installed<'_>>>)| {
+    let problem = |(family, organisations): (&str, BTreeMap<String, Vec<Installed<'_>>>)| {
         let is_root = |found: &Installed<'_>| found.repository().is_some_and(|name| name.base_name() == family);
-        let (home, _) = homes.iter().max_by_key(|(_, members)| (members.iter().any(is_root), members.len()))?;
-        let stray = homes.iter().filter(|(other, _)| *other != home).flat_map(|(_, members)| members).next()?;
+        let (organisation, _) =
+            organisations.iter().max_by_key(|(_, members)| (members.iter().any(is_root), members.len()))?;
+        let stray =
+            organisations.iter().filter(|(other, _)| *other != organisation).flat_map(|(_, members)| members).next()?;
         let version = stray.reference()?.tag().map_or("TAG".into(), ToString::to_string);
         Some(Problem {
             message: format!(
                 "the provider family `{family}` is split between {}",
-                joined(homes.keys().map(|it| format!("`{it}`")), " and ")
+                joined(organisations.keys().map(|it| format!("`{it}`")), " and ")
             ),
             fix: format!(
-                "move each stray in place, keeping its name: xpkg update provider {home}/{}:{version} {}",
+                "move each stray in place, keeping its name: xpkg update provider {organisation}/{}:{version} {}",
                 stray.repository()?.base_name(),
                 stray.name()
             ),
@@ -154,16 +161,16 @@ fn wrong_controllers(live: &Live, definitions: &[Value]) -> Vec<Problem> {
             Some(revision) => {
                 let holder = live.package(&by_uid.get(revision.controller()?.text_at("/uid"))?.key())?;
                 let complaint = format!("{} is already controlled by", definition.name());
-                let (rival, _) = unhealthy.iter().find(|(found, message)| {
+                let (claimant, _) = unhealthy.iter().find(|(found, message)| {
                     message.contains(&complaint) && found.repository() != holder.repository()
                 })?;
                 let fix = format!(
                     "keep {}, which has the data: kubectl delete {}.pkg.crossplane.io/{}; `xpkg update` can then move it to another source",
                     holder.key(),
-                    rival.kind.lowercase(),
-                    rival.name()
+                    claimant.kind.lowercase(),
+                    claimant.name()
                 );
-                return Some(Problem { message: format!("{held}, and {} wants it too", rival.key()), fix });
+                return Some(Problem { message: format!("{held}, and {} wants it too", claimant.key()), fix });
             }
         };
         let path = format!("/metadata/ownerReferences/{index}");

@@ -10,6 +10,8 @@ pub const TOKEN: &str = "admin-token";
 pub const PKG: &str = "/apis/pkg.crossplane.io/v1";
 pub const BETA: &str = "/apis/pkg.crossplane.io/v1beta1";
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const CONFIG_MAPS: &str = "/api/v1/namespaces/crossplane-system/configmaps";
+pub const SECRETS: &str = "/api/v1/namespaces/crossplane-system/secrets";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/crossplane-system/leases/xpkg";
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/crossplane-system/deployments";
 
@@ -70,7 +72,11 @@ impl Api {
     }
 
     pub fn try_apply(&self, object: &Value) -> Result<Value, String> {
-        let path = format!("{}?fieldManager=somebody&force=true&fieldValidation=Strict", path_of(object));
+        self.try_apply_as("somebody", object)
+    }
+
+    pub fn try_apply_as(&self, manager: &str, object: &Value) -> Result<Value, String> {
+        let path = format!("{}?fieldManager={manager}&force=true&fieldValidation=Strict", path_of(object));
         self.send(Method::PATCH, &path, "apply-patch+yaml", Some(object))
     }
 

@@ -4,6 +4,7 @@
 
 pub mod api;
 mod crossplane;
+pub mod records;
 mod stand_in;
 
 use std::fs::{self, File};
@@ -18,7 +19,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use self::api::{Api, BETA, CRDS, DEPLOYMENTS, PKG, TOKEN, items, name, text};
+use self::api::{Api, BETA, CONFIG_MAPS, CRDS, DEPLOYMENTS, PKG, SECRETS, TOKEN, items, name, text};
 use crate::support::fixture::{Layout, Package};
 use crate::support::registry::{Registry, free_port};
 use crate::support::{Sandbox, parts};
@@ -166,6 +167,28 @@ impl Cluster {
         }));
     }
 
+    /// Lets the user `name` do anything with packages, ConfigMaps and Leases, and nothing with Secrets.
+    pub fn add_user_without_secrets(&self, name: &str) {
+        let rbac = "rbac.authorization.k8s.io";
+        let groups =
+            ["pkg.crossplane.io", "apiextensions.crossplane.io", "apiextensions.k8s.io", "apps", "coordination.k8s.io"];
+        let rules = json!([
+            {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
+            {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]},
+        ]);
+        let object = |kind: &str| json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": name}});
+        let mut role = object("ClusterRole");
+        role["rules"] = rules;
+        self.api.apply(&role);
+        let mut binding = object("ClusterRoleBinding");
+        binding["roleRef"] = json!({"apiGroup": rbac, "kind": "ClusterRole", "name": name});
+        binding["subjects"] = json!([{"apiGroup": rbac, "kind": "User", "name": name}]);
+        self.api.apply(&binding);
+        eventually("the role applies", || {
+            !self.xpkg(&format!("status --project none --as {name}")).stderr.contains("403")
+        });
+    }
+
     pub fn is_v1(&self) -> bool {
         self.version.starts_with("v1.")
     }
@@ -239,7 +262,8 @@ impl Cluster {
         let specs = specs.iter().flat_map(|path| self.api.list(path));
         let specs =
             specs.map(|it| json!([name(&it), it["spec"], it["metadata"]["labels"], it["metadata"]["annotations"]]));
-        let others = [format!("{BETA}/imageconfigs"), "/api/v1/namespaces/crossplane-system/configmaps".into()];
+        let others =
+            [format!("{BETA}/imageconfigs"), CONFIG_MAPS.into(), format!("{SECRETS}?labelSelector=xpkg/history")];
         specs.chain(others.iter().flat_map(|path| self.api.list(path))).collect()
     }
 }
