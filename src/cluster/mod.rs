@@ -1,17 +1,18 @@
 //! Turns a lock into objects, and brings a cluster to them.
 //!
-//! A [`Spec`] becomes desired objects, those and the live ones become a [`ChangePlan`], and a plan is
+//! A project and its lock become desired objects, those and the live ones become a [`ChangePlan`], and a plan is
 //! applied. Install, dry run, status, rollback, uninstall and export all take that one path, and
-//! nothing is written until every check on it has passed.
+//! nothing is written until every check on it has passed. Its entry points are in [`ops`](crate::ops).
 //!
-//! | Step | Files |
+//! | Module | Job |
 //! |---|---|
-//! | Read the cluster | `api`, `crossplane`, `live`, `installed`, `history`, `observed` |
-//! | Decide | `spec`, `desired`, `images`, `plan` |
-//! | Check | `checks`, `reach`, `removal`, `types`, `rehearsal` |
-//! | Change | `lease`, `apply`, `watch` |
-//!
-//! [`Installer`] runs those steps. [`export`] and [`import`] exchange a project with other tools.
+//! | `kube` | Requests to the API server, the kubeconfig and the Lease |
+//! | `state` | Reads Crossplane, its packages and the history of releases |
+//! | `plan` | Compares a spec with that state. Pure |
+//! | `preflight` | The checks on a plan. Each reads what it needs, and then judges it in a pure function |
+//! | `apply` | Carries out a plan, and waits for Crossplane |
+//! | `install`, `status` | The operations of the installer, which put those steps together |
+//! | [`export`], `import` | Exchange a project with other tools |
 
 mod apply;
 mod error;
@@ -25,16 +26,19 @@ mod refusal;
 mod spec;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::install::Installer;
 pub use self::install::apis_only::Established;
 pub(crate) use self::install::guard::{Guard, GuardError, Proposal};
 pub use self::install::one_package::Single;
 pub use self::install::{Options, Outcome};
-pub use self::kube::api::{Access, Cluster};
+pub use self::kube::api::Cluster;
+pub use self::kube::kubeconfig::{Access, KubeconfigError};
 pub use self::kube::object::Key;
-pub use self::state::history::State;
 pub use self::state::installed::{Health, PackageState};
+pub use self::state::release::{RecordError, State};
 pub use self::status::problems::Problem;
 pub use error::Error;
 pub(crate) use plan::short_reference;

@@ -1,6 +1,7 @@
 //! What a project asks of a cluster, complete enough to be kept in history and asked for again.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,11 +10,12 @@ use super::Result;
 use super::kube::object::{Key, OWNER, Object};
 use crate::json::slot;
 use crate::oci::{Destination, MirrorRule, Mirrors, Prefix, Repository};
-use crate::project::{Lock, Mirror, PackageOptions, Pin, Project};
+use crate::project::{Lock, Mirror, PackageOptions, Pin, Project, Root};
+use crate::sign::PolicyRecord;
 use crate::yaml::Source;
 
 /// A lock, and everything else that decides the objects in a cluster.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Spec {
     /// The project that owns them. `None` is a single package from the command line, which owns nothing.
     pub(super) owner: Option<String>,
@@ -22,8 +24,23 @@ pub(crate) struct Spec {
     pub(super) roots: BTreeMap<Repository, Choices>,
     mirrors: Vec<ClusterMirror>,
     pub(super) resources: Vec<Value>,
+    /// The trust policy that guards the packages where the project's files are not. The installer fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) policy: Option<crate::sign::PolicyRecord>,
+    pub(super) policy: Option<PolicyRecord>,
+}
+
+/// Names the resources without their content, which may be secret.
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spec")
+            .field("owner", &self.owner)
+            .field("pin", &self.pin)
+            .field("lock", &self.lock)
+            .field("roots", &self.roots)
+            .field("mirrors", &self.mirrors)
+            .field("resources", &Vec::from_iter(self.resources.iter().map(Object::key)))
+            .finish()
+    }
 }
 
 /// What the root file says about one package's object.
@@ -43,56 +60,40 @@ struct ClusterMirror {
 
 impl Spec {
     /// Reads the project's `resources`. The registries among `overrides` come before the project's mirrors.
+    ///
+    /// # Errors
+    ///
+    /// If a file of `resources` cannot be read, or holds an object that has no name, is a package, or is
+    /// there twice.
     pub fn new(project: &Project, lock: Lock, overrides: &Mirrors) -> Result<Self> {
-        let for_cluster = |rule: &MirrorRule| {
-            let Destination::Registry(to) = &rule.to else { return None };
-            let pull_secret = project.mirrors.iter().find(|mirror| mirror.rule.to == rule.to);
-            let pull_secret = pull_secret.and_then(|mirror| mirror.pull_secret.clone());
-            Some(ClusterMirror { from: rule.from.clone(), to: to.clone(), pull_secret })
-        };
-        let mut mirrors: Vec<_> = overrides.rules().filter_map(for_cluster).collect();
-        let is_overridden = |mirror: &&Mirror| mirrors.iter().any(|first| first.covers(mirror.rule.from.as_ref()));
-        let own = project.mirrors.iter().filter(|mirror| !is_overridden(mirror)).filter_map(|mirror| {
-            Some(ClusterMirror { pull_secret: mirror.pull_secret.clone(), ..for_cluster(&mirror.rule)? })
-        });
-        mirrors.extend(own.collect::<Vec<_>>());
-        let roots = project
-            .roots
-            .iter()
-            .map(|root| (root.package.clone(), Choices { name: root.name.clone(), options: root.options.clone() }));
         Ok(Self {
             owner: Some(project.name.clone()),
-            pin: project.pin,
-            lock,
-            roots: roots.collect(),
-            mirrors,
             resources: read_resources(project)?,
-            policy: None,
+            ..Self::of_packages(&project.roots, project.pin, lock, overrides, &project.mirrors)
         })
     }
 
-    pub(super) fn of_one_package(
-        root: crate::project::Root,
-        pin: Pin,
-        lock: Lock,
-        overrides: &Mirrors,
-        listed: &[Mirror],
-    ) -> Self {
-        let project = Project { roots: vec![root], pin, mirrors: listed.into(), ..Project::empty("".as_ref(), None) };
-        Self { owner: None, ..Self::new(&project, lock, overrides).unwrap() }
+    /// Packages that no project owns. The registries among `overrides` come before the mirrors `listed`.
+    pub(super) fn of_packages(roots: &[Root], pin: Pin, lock: Lock, overrides: &Mirrors, listed: &[Mirror]) -> Self {
+        let mut mirrors: Vec<_> =
+            overrides.rules().filter_map(|rule| ClusterMirror::of(Mirror::given(rule, listed))).collect();
+        let is_overridden = |mirror: &&Mirror| mirrors.iter().any(|first| first.covers(mirror.rule.from.as_ref()));
+        let remaining: Vec<_> = listed.iter().filter(|mirror| !is_overridden(mirror)).cloned().collect();
+        mirrors.extend(remaining.into_iter().filter_map(ClusterMirror::of));
+        let choices = |root: &Root| Choices { name: root.name.clone(), options: root.options.clone() };
+        let roots = roots.iter().map(|root| (root.package.clone(), choices(root))).collect();
+        Self { owner: None, pin, lock, roots, mirrors, resources: Vec::new(), policy: None }
     }
 
     /// A project that asks for nothing.
     pub(super) fn empty(owner: &str) -> Self {
-        Self {
-            owner: Some(owner.into()),
-            pin: Pin::default(),
-            lock: Lock::empty(),
-            roots: BTreeMap::new(),
-            mirrors: Vec::new(),
-            resources: Vec::new(),
-            policy: None,
-        }
+        let nothing = Self::of_packages(&[], Pin::default(), Lock::empty(), &Mirrors::default(), &[]);
+        Self { owner: Some(owner.into()), ..nothing }
+    }
+
+    /// Whether it is [`Self::empty`], whatever policy it carries on from the release before.
+    pub(super) fn is_empty(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| *self == Self { policy: self.policy.clone(), ..Self::empty(owner) })
     }
 
     pub(super) fn mirrors(&self) -> Vec<Mirror> {
@@ -103,26 +104,50 @@ impl Spec {
         self.mirrors.iter().map(mirror).collect()
     }
 
-    /// The field manager.
+    /// The field manager under which its objects are applied.
     pub(super) fn manager(&self) -> String {
         self.owner.as_ref().map_or("xpkg".into(), |owner| format!("xpkg/{owner}"))
     }
 
     /// `object`, marked as this project's.
-    pub(super) fn labelled(&self, mut object: Value) -> Value {
-        if let Some(owner) = &self.owner {
-            *slot(&mut object, &["metadata", "labels", OWNER]) = owner.as_str().into();
+    pub(super) fn labelled(&self, object: Value) -> Value {
+        match &self.owner {
+            Some(owner) => owned_by(owner, object),
+            None => object,
         }
-        object
     }
 
-    pub(super) fn without_secrets(&self) -> Self {
-        let resources = self.resources.iter().filter(|resource| !resource.key().is_core("Secret"));
-        Self { resources: resources.cloned().collect(), ..self.clone() }
+    /// The resources that a release keeps, which are all but the Secrets.
+    pub(super) fn recorded_resources(&self) -> impl Iterator<Item = &Value> {
+        self.resources.iter().filter(|resource| !resource.key().is_core("Secret"))
+    }
+
+    pub(super) fn without_resources(&self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+            pin: self.pin,
+            lock: self.lock.clone(),
+            roots: self.roots.clone(),
+            mirrors: self.mirrors.clone(),
+            policy: self.policy.clone(),
+            resources: Vec::new(),
+        }
     }
 }
 
+/// `object`, marked as the project's.
+pub(crate) fn owned_by(owner: &str, mut object: Value) -> Value {
+    *slot(&mut object, &["metadata", "labels", OWNER]) = owner.into();
+    object
+}
+
 impl ClusterMirror {
+    /// A cluster cannot pull from a layout.
+    fn of(Mirror { rule, pull_secret }: Mirror) -> Option<Self> {
+        let Destination::Registry(to) = rule.to else { return None };
+        Some(Self { from: rule.from, to, pull_secret })
+    }
+
     fn covers(&self, other: Option<&Prefix>) -> bool {
         let is_within = |from: &Prefix, other: &Prefix| format!("{other}/").starts_with(&format!("{from}/"));
         self.from.as_ref().is_none_or(|from| other.is_some_and(|other| is_within(from, other)))
@@ -130,7 +155,8 @@ impl ClusterMirror {
 }
 
 fn read_resources(project: &Project) -> Result<Vec<Value>> {
-    let (mut resources, mut seen) = (Vec::new(), Vec::new());
+    let mut resources = Vec::new();
+    let mut seen = Vec::new();
     for path in &project.resources {
         let source = Source::read(path)?;
         for document in source.documents()? {
@@ -162,9 +188,11 @@ fn read_resources(project: &Project) -> Result<Vec<Value>> {
 /// When a resource is applied.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Stage {
+    /// First, because other resources go into it.
     Namespace,
     /// Its type is Kubernetes' or Crossplane's own, and a package may need it in order to start.
     BeforePackages,
+    /// Its type may come from a package.
     AfterPackages,
 }
 
@@ -179,10 +207,4 @@ impl Stage {
             _ => Self::AfterPackages,
         }
     }
-}
-
-/// `object`, marked as the project's.
-pub(crate) fn owned_by(owner: &str, mut object: Value) -> Value {
-    *slot(&mut object, &["metadata", "labels", OWNER]) = owner.into();
-    object
 }

@@ -15,6 +15,9 @@ pub(super) struct ProjectGuard<'a> {
 
 impl ProjectGuard<'_> {
     async fn check_lock(&self, Proposal { lock, reader, is_audited, recorded }: Proposal<'_>) -> Result<()> {
+        if lock.packages().is_empty() {
+            return Ok(());
+        }
         let policy = self.project.map_or_else(Policy::default, |project| project.trust.clone());
         let recorded: Vec<_> =
             recorded.into_iter().filter(|recorded| self.files_of(recorded.owner).is_none()).collect();

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::xpkg_yaml::{NameRef, PackageOptions};
 pub(crate) use edit::RootFile;
 pub use fresh::Staleness;
+pub(crate) use fresh::organisation;
 pub use graph::{Graph, Link};
 pub use lock::{Edge, Lock, Locked, LockedRoot, Resolution};
 pub use lock_diff::{Change, changes};

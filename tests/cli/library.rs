@@ -28,11 +28,11 @@ fn every_future_is_send(session: &Session, at: &Location, access: &Access, signi
     send(ops::extract(session, &PackageSource::OnlyFile, "".as_ref()));
     send(ops::get_crds(session, &Default::default()));
     send(ops::graph(session));
-    //TMP send(ops::import(session, &ImportSource::Files(Vec::new()), &Default::default()));
+    send(ops::import(session, &ImportSource::Files(Vec::new()), &Default::default()));
     send(ops::inspect(session, at));
-    //TMP send(ops::install(session, access, &Options::default()));
-    //TMP send(ops::install_apis(session, access, &Options::default()));
-    //TMP send(ops::install_package(session, access, single, &Options::default()));
+    send(ops::install(session, access, &Options::default()));
+    send(ops::install_apis(session, access, &Options::default()));
+    send(ops::install_package(session, access, single, &Options::default()));
     send(ops::lint(session, &Default::default()));
     send(ops::lock(session, &Default::default()));
     send(ops::login(session, &"r.test".parse().unwrap(), xpkg::oci::Login::IdentityToken(String::new())));
@@ -41,11 +41,11 @@ fn every_future_is_send(session: &Session, at: &Location, access: &Access, signi
     send(ops::pull(session, at, None, &Default::default()));
     send(ops::push(session, at, &Default::default()));
     send(ops::remove(session, &[]));
-    //TMP send(ops::rollback(session, access, None, None, &Options::default()));
+    send(ops::rollback(session, access, None, None, &Options::default()));
     send(ops::sbom(session, None));
     send(ops::sign(session, at, signing));
-    //TMP send(ops::status(session, access, None));
-    //TMP send(ops::uninstall(session, access, None, &Options::default()));
+    send(ops::status(session, access, None));
+    send(ops::uninstall(session, access, None, &Options::default()));
     send(ops::verify(session, None, &Default::default()));
     send(ops::versions(session, "", None));
 }

@@ -48,7 +48,7 @@ fn long_work_shows_progress_on_a_terminal_and_leaves_none_behind() {
         ("push oci:pushed:r.test/a/b:v1.0.0", "B/s"),
         (&format!("pull {ACME}/platform:v1.0.0"), "B/s"),
         ("lint", "Checking"),
-        ("verify --key cosign.pub", "Verifying"),
+        ("verify --key cosign.pub", "Checking the lock"),
         ("mirror --to oci:mirror.tar", "B/s"),
         ("mirror --check --to oci:mirror.tar", "Checking the mirror"),
     ] {

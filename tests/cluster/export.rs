@@ -64,8 +64,10 @@ fn a_tag_pin_names_the_mirror_itself() {
     assert_eq!(config("registry.example.com/")["rewriteImage"]["prefix"], "mirror.example.com/xp/");
     assert_eq!(config("mirror.example.com/xp/")["registry"]["authentication"]["pullSecretRef"]["name"], "login");
     assert!(position(&objects, "provider-family-acme") < position(&objects, "acme-platform"));
+    // The packages are read from the first mirror, and the cluster pulls from the first that is a registry.
+    let layout = repository("registry-fixtures/platform");
     sandbox
-        .xpkg("export --mirror other.example.com")
+        .xpkg(&format!("export --mirror oci:{} --mirror other.example.com", layout.display()))
         .ok()
         .prints("other.example.com/registry.example.com/")
         .never_says("mirror.example.com");
@@ -92,7 +94,7 @@ fn a_tag_pin_is_written_as_its_dependants_ask_or_not_at_all() {
             roots.iter().map(|name| json!({"package": format!("r.test/org/{name}"), "version": "v1.0.0"})).collect();
         sandbox.write("xpkg.yaml", json!({"pin": pin, "packages": roots}).to_string());
         sandbox.xpkg("lock --mirror oci:upstream").ok();
-        sandbox.xpkg("export")
+        sandbox.xpkg("export --mirror oci:upstream")
     };
     let source = |roots: &[&str]| {
         let objects = documents(&export("tag", roots).ok().stdout);

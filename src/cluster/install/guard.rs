@@ -2,11 +2,10 @@
 
 use async_trait::async_trait;
 
-use super::Installer;
 use crate::Diagnostic;
-use crate::cluster::state::history::History;
-use crate::cluster::state::live::Live;
-use crate::cluster::{Error, Result, Spec};
+use crate::cluster::Result;
+use crate::cluster::plan::changeset::Changeset;
+use crate::cluster::state::installed::Installed;
 use crate::oci::Client;
 use crate::project::{Graph, Lock, Locked};
 use crate::sign::PolicyRecord;
@@ -14,7 +13,7 @@ use crate::sign::PolicyRecord;
 /// The error of a [`Guard`], whose type belongs to a module above this one.
 pub(crate) type GuardError = Box<dyn Diagnostic>;
 
-/// Audits a lock and enforces trust on it. An [`Installer`] cannot be made without one.
+/// Audits a lock and enforces trust on it. An installer cannot be made without one.
 ///
 /// The installer calls it, rather than taking a lock that is already checked, because only the
 /// plan knows which lock a rollback restores and through which rewrites the cluster pulls.
@@ -44,62 +43,53 @@ pub(crate) struct Proposal<'a> {
 /// The policy that a project's newest release recorded, and the entries of a lock that it guards.
 pub(crate) struct RecordedPolicy<'a> {
     pub owner: &'a str,
-    pub policy: &'a PolicyRecord,
+    pub policy: PolicyRecord,
     pub packages: Vec<&'a Locked>,
 }
 
-impl Installer<'_> {
-    /// Puts a spec's lock to the guard. Every change calls this before it writes.
-    pub(super) async fn consult_guard(
-        &self,
-        spec: &Spec,
-        reader: &Client,
-        live: &Live,
-        history: &History,
-    ) -> Result<()> {
-        let lock = &spec.lock;
-        if lock.packages().is_empty() {
-            return Ok(());
-        }
-        let (is_audited, recorded) = match &spec.owner {
-            Some(owner) => {
-                let recorded = history.policy().map(|policy| RecordedPolicy {
-                    owner,
-                    policy,
-                    packages: lock.packages().iter().collect(),
-                });
-                (history.releases.iter().any(|release| release.spec.lock == *lock), Vec::from_iter(recorded))
-            }
-            None => (true, policies_of_owners(lock, live, history)),
-        };
-        self.guard.check(Proposal { lock, reader, is_audited, recorded }).await.map_err(Error::Guard)
+impl<'a> Proposal<'a> {
+    /// A lock whose CRDs alone are written, so that no project's package is touched.
+    pub fn of_lock(lock: &'a Lock, reader: &'a Client) -> Self {
+        Self { lock, reader, is_audited: false, recorded: Vec::new() }
     }
 
-    /// `spec`, with the policy that its release will record. A rollback keeps today's policy, not the old release's.
-    pub(super) fn with_policy(&self, mut spec: Spec, history: &History) -> Result<Spec> {
-        if let Some(owner) = &spec.owner
-            && !spec.lock.packages().is_empty()
-        {
-            spec.policy = self.guard.policy_to_record(owner, history.policy()).map_err(Error::Guard)?;
+    pub fn of_change(changeset: &'a Changeset, reader: &'a Client) -> Result<Self> {
+        let lock = &changeset.spec.lock;
+        let Some(owner) = &changeset.spec.owner else {
+            return Ok(Self { lock, reader, is_audited: true, recorded: policies_of_other_projects(changeset)? });
+        };
+        let history = &changeset.observed.history;
+        let mut recorded = Vec::new();
+        if let Some(policy) = history.latest().and_then(|release| release.policy()) {
+            recorded.push(RecordedPolicy { owner, policy: policy.clone(), packages: lock.packages().iter().collect() });
         }
-        Ok(spec)
+        Ok(Self { lock, reader, is_audited: history.releases().any(|release| release.lock() == lock), recorded })
     }
 }
 
-/// For a package that is installed on its own: each project's policy, with the entries that are
-/// that project's and whatever they depend on.
-fn policies_of_owners<'a>(lock: &'a Lock, live: &Live, history: &'a History) -> Vec<RecordedPolicy<'a>> {
+/// A package that is installed on its own may be some project's. That project's policy then guards
+/// it, and whatever it depends on.
+fn policies_of_other_projects(changeset: &Changeset) -> Result<Vec<RecordedPolicy<'_>>> {
+    let lock = &changeset.spec.lock;
     let graph = Graph::new(lock);
+    let written: Vec<_> = changeset.desired.managed().map(|(member, _)| member).collect();
     let mut recorded = Vec::new();
-    for other in &history.others {
-        let (Some(owner), Some(policy)) = (&other.owner, &other.policy) else { continue };
-        let _ = live;
-        let owned = lock.packages().iter().filter(|locked| other.lock.get(&locked.package).is_some());
-        let guarded = graph.closure(owned.map(|locked| &locked.package));
+    for other in &changeset.observed.history.others {
+        let is_labelled = |member| changeset.installed(member).and_then(Installed::owner) == Some(&other.name);
+        let release = match other.newest() {
+            Ok(release) => release,
+            // Its policy is unknown, which matters only if one of its packages is written.
+            Err(error) if written.iter().any(|member| is_labelled(member)) => return Err(error),
+            Err(_) => continue,
+        };
+        let Some(policy) = release.policy() else { continue };
+        let owned =
+            written.iter().filter(|member| is_labelled(member) || release.lock().get(&member.locked.package).is_some());
+        let guarded = graph.closure(owned.map(|member| &member.locked.package));
         if !guarded.is_empty() {
             let packages = lock.packages().iter().filter(|locked| guarded.contains(&locked.package)).collect();
-            recorded.push(RecordedPolicy { owner, policy, packages });
+            recorded.push(RecordedPolicy { owner: &other.name, policy: policy.clone(), packages });
         }
     }
-    recorded
+    Ok(recorded)
 }

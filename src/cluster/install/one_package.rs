@@ -82,7 +82,7 @@ impl Installer<'_> {
             !rules.any(|rule| sends_alike(&rule, &mirror.rule, reference.repository()))
         };
         let listed: Vec<_> = listed.iter().filter(is_lacking).cloned().collect();
-        self.install(&Spec::of_one_package(root, live.pin(), solution.lock, overrides, &listed)).await
+        self.install(&Spec::of_packages(&[root], live.pin(), solution.lock, overrides, &listed)).await
     }
 }
 

@@ -15,7 +15,7 @@ const SCHEMA: &str = "docs/xpkg.schema.json";
 const ACCEPTED: &[&str] = &[
     "packages:",
     "{name: a.b-c, crossplane: v1.16.0-up.1, pin: tag, resources: [a.yaml], trustedRoot: root.json}",
-    "{name: null, crossplane: 2.3.4, pin: null, resources: null, mirrors: null, trust: null}",
+    "{name: null, crossplane: 2.3.4, pin: null, resources: null, mirrors: null}",
     "{crossplane: v1.20.0, packages: [{package: org/name, version: v1}]}",
     "packages: [{package: 'localhost:5000/a_b/c', version: '>=1.0.0, <2', kind: Provider, name: c}]",
     "packages: [{package: r.test/a, version: v1, runtimeConfigRef: {name: a, kind: K, apiVersion: v1}}]",
@@ -24,11 +24,14 @@ const ACCEPTED: &[&str] = &[
     "packages: [{package: r.test/a, version: v1, ignoreCrossplaneConstraints: true, commonLabels: {a: b}}]",
     "mirrors: [{to: m.test}, {from: r.test/org/, to: 'oci:a.tar', pullSecret: login}]",
     "trust: [{prefix: r.test, key: 'env://KEY', unsigned: false, attestations: [spdx]}]",
-    "trust: [{prefix: r.test, issuer: a, subjectRegExp: b}, {prefix: r.test/a, issuerRegExp: a, subject: b}]",
+    "trust: [{prefix: r.test, issuer: a, subjectRegExp: ^b}, {prefix: r.test/a, issuerRegExp: ^a, subject: b}]",
     "trust: [{prefix: '[::1]:5000', unsigned: true, key: null}]",
 ];
 
 const REFUSED: &[&str] = &[
+    "trust:",
+    "trust: []",
+    "trust: [{prefix: r.test, issuer: i, subjectRegExp: me@example.com}]",
     "name: a # no packages",
     "mirror: []",
     "name: Capital",
@@ -60,7 +63,7 @@ const REFUSED: &[&str] = &[
     "trust: [{prefix: r.test, key: a.pub, unsigned: true}]",
     "trust: [{prefix: r.test, key: a.pub, issuer: a, subject: b}]",
     "trust: [{prefix: r.test, issuer: a}]",
-    "trust: [{prefix: r.test, issuer: a, issuerRegExp: a, subject: b}]",
+    "trust: [{prefix: r.test, issuer: a, issuerRegExp: ^a, subject: b}]",
     "trust: [{prefix: r.test, unsigned: true, attestations: [spdx]}]",
 ];
 
