@@ -21,6 +21,7 @@ pub(crate) fn create<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io
 }
 
 /// Removes those that remain, and ends the process before any other is made.
+#[cfg(feature = "cli")]
 pub(crate) fn remove_and_exit(code: u8) -> ! {
     let paths = PATHS.lock();
     for path in paths.iter() {

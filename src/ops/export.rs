@@ -10,7 +10,7 @@ use crate::cluster::export::{self, File, FluxSource, Format, Secrets};
 use crate::files::{self, Readers};
 use crate::sign::Verdict;
 
-/// Options for [`export`].
+/// Options for [`export()`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {

@@ -10,7 +10,7 @@ use crate::project::{self, META_FILES, Project};
 use crate::resolve::Preferences;
 use crate::{Warning, files};
 
-/// Options for [`lint`].
+/// Options for [`lint()`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct LintOptions {

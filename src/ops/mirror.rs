@@ -19,7 +19,7 @@ use crate::sign::Policy;
 use crate::version::Target;
 use crate::{Warning, cluster, image_config};
 
-/// Options for [`mirror`] and [`check_mirror`].
+/// Options for [`mirror()`] and [`check_mirror`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MirrorOptions {

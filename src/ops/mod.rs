@@ -8,7 +8,7 @@
 //!
 //! Every function fails with an [`Error`], whose [`Diagnostic::failure`](crate::Diagnostic::failure)
 //! says whether the answer was no, the input was wrong, or a registry or cluster failed. An answer
-//! that has findings, such as that of [`lint`], [`diff`], [`check_mirror`] or [`status`], is `Ok`,
+//! that has findings, such as that of [`lint()`], [`diff()`], [`check_mirror`] or [`status`], is `Ok`,
 //! and has a method that says whether it passes.
 
 mod batch;

@@ -12,7 +12,7 @@ use crate::oci::{self, Image, Location, Reference, Sink};
 use crate::package::{self, Package};
 use crate::{Reporter, Task};
 
-/// Options for [`pull`] and [`copy`].
+/// Options for [`pull`] and [`copy()`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CopyOptions {

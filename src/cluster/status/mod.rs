@@ -20,7 +20,7 @@ use crate::version::Target;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ReleaseSummary {
-    /// The number that [`Installer::rollback`] takes.
+    /// The number that [`rollback`](crate::ops::rollback) takes.
     pub number: u64,
     /// How it ended.
     pub state: State,

@@ -96,7 +96,7 @@ pub(super) fn explain(solver: &Solver<'_>, proof: &DerivationTree<usize, Set, St
         Some(format!(
             "{} in {}; `xpkg versions {}` lists what exists",
             if is_clash { "loosen or move one of the constraints" } else { "change the constraint that leads to it" },
-            solver.request.origin.to_string(),
+            solver.request.origin,
             packages.first()?
         ))
     });
@@ -175,11 +175,7 @@ impl Writer<'_> {
 
     fn describe_edge(&mut self, parent: usize, child: usize) -> Vec<String> {
         if parent == ROOT {
-            return vec![format!(
-                "{} {}",
-                self.solver.request.origin.to_string(),
-                self.describe_need(ROOT, 0, None, child)
-            )];
+            return vec![format!("{} {}", self.solver.request.origin, self.describe_need(ROOT, 0, None, child))];
         }
         let mut groups: Vec<(Vec<String>, String)> = Vec::new();
         for (version, release) in self.releases(parent, &self.facts.edges[&parent][&child]) {
