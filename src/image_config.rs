@@ -14,6 +14,12 @@ pub(crate) const PINS: &str = "xpkg/pins";
 pub(crate) const BASE: &str = "xpkg/copy-of";
 const CONTAINER: &str = "package-runtime";
 
+/// The image that a DeploymentRuntimeConfig runs in place of the package's own.
+pub(crate) fn image_in(runtime_config: &Value) -> Option<&str> {
+    let mut containers = runtime_config.list_at("/spec/deploymentTemplate/spec/template/spec/containers").iter();
+    containers.find(|container| container["name"] == CONTAINER)?["image"].as_str()
+}
+
 pub(crate) fn prefixes(config: &Value) -> impl Iterator<Item = &str> {
     config.list_at("/spec/matchImages").iter().filter_map(|rule| rule["prefix"].as_str())
 }
@@ -72,7 +78,7 @@ pub(crate) fn pin(owner: &str, package: &Repository, source: &str, pulls: &Refer
     config
 }
 
-/// A copy of the runtime config `base` that runs `image`; `None` if `base` chooses an image itself.
+/// A copy of the runtime config `base` that runs `image`.
 ///
 /// The name follows the content, so that the old revision keeps its image until it is replaced.
 pub(crate) fn runtime_config(
@@ -80,7 +86,7 @@ pub(crate) fn runtime_config(
     (base_name, base): (&str, Option<&Value>),
     image: &str,
     pull_secret: Option<&str>,
-) -> Option<Value> {
+) -> Value {
     let mut spec = base.map_or(json!({}), |base| base["spec"].clone());
     let deployment = slot(&mut spec, &["deploymentTemplate", "spec"]);
     if deployment["selector"].is_null() {
@@ -89,7 +95,6 @@ pub(crate) fn runtime_config(
     let pod = slot(deployment, &["template", "spec"]);
     let mut containers = pod.list_at("/containers").to_vec();
     match containers.iter_mut().find(|container| container["name"] == CONTAINER) {
-        Some(container) if container["image"].is_string() => return None,
         Some(container) => container["image"] = image.into(),
         None => containers.push(json!({"name": CONTAINER, "image": image})),
     }
@@ -103,9 +108,7 @@ pub(crate) fn runtime_config(
     spec.sort_all_objects();
     let name = format!("xpkg-{owner}-runtime-{}", &Digest::of(format!("{base_name} {spec}").as_bytes()).hex()[..10]);
     let metadata = json!({"name": name, "annotations": {BASE: base_name}});
-    Some(
-        json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "DeploymentRuntimeConfig", "metadata": metadata, "spec": spec}),
-    )
+    json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "DeploymentRuntimeConfig", "metadata": metadata, "spec": spec})
 }
 
 /// An ImageConfig whose name follows from its owner, its purpose and its prefixes.
@@ -160,15 +163,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_runtime_copy_keeps_the_rest_and_yields_to_a_chosen_image() {
+    fn a_runtime_copy_sets_the_image_and_keeps_the_rest() {
         let base = |container| json!({"spec": {"deploymentTemplate": {"spec": {"template": {"spec": {"containers": [container]}}}}}});
         let copy = |base: &Value, image| runtime_config("p", ("tuned", Some(base)), image, Some("login"));
         let tuned = base(json!({"name": CONTAINER, "args": ["--debug"]}));
-        let first = copy(&tuned, "r.test/a:1").unwrap();
+        let first = copy(&tuned, "r.test/a:1");
         let containers = json!([{"name": CONTAINER, "args": ["--debug"], "image": "r.test/a:1"}]);
         let pod = json!({"containers": containers, "imagePullSecrets": [{"name": "login"}]});
         assert_eq!(first["spec"]["deploymentTemplate"]["spec"]["template"]["spec"], pod);
-        assert_ne!(first["metadata"], copy(&tuned, "r.test/a:2").unwrap()["metadata"]);
-        assert_eq!(copy(&base(json!({"name": CONTAINER, "image": "mine"})), "r.test/a:1"), None);
+        assert_ne!(first["metadata"], copy(&tuned, "r.test/a:2")["metadata"]);
+        assert_eq!((image_in(&tuned), image_in(&first)), (None, Some("r.test/a:1")));
     }
 }

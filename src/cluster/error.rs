@@ -62,6 +62,8 @@ pub enum Error {
     NoRelease { owner: String, number: u64 },
     #[error("the project `{owner}` has no earlier release that was deployed in this cluster")]
     NoEarlierRelease { owner: String },
+    #[error("{key} belongs to the project `{}`, whose trust policy is unknown: the namespace `{namespace}` has no release of it", Excerpt(.owner))]
+    NoHistory { key: Key, owner: String, namespace: String },
     #[error("{key} failed: {}", Excerpt(.message))]
     Failed { key: Key, message: String },
     #[error("timed out after {}:\n  {}", humantime::format_duration(*.after), joined(.waiting, "\n  "))]
@@ -137,6 +139,7 @@ impl Diagnostic for Error {
             | Self::SecretsInExport(_)
             | Self::NoRelease { .. }
             | Self::NoEarlierRelease { .. }
+            | Self::NoHistory { .. }
             | Self::NotInstalled { .. } => Failure::Refused,
             Self::Kubeconfig(_)
             | Self::NoNamespace { .. }
@@ -161,6 +164,9 @@ impl Diagnostic for Error {
             Self::Busy { .. } | Self::LeaseLost => "run this again once the other change has finished",
             Self::History { cause, .. } => cause.hint(),
             Self::NoRelease { .. } | Self::NoEarlierRelease { .. } => "`xpkg status` lists the releases",
+            Self::NoHistory { .. } => {
+                "name the namespace of its releases with `-n`, or install from the project's files"
+            }
             Self::Failed { .. } | Self::Timeout { .. } => {
                 "running this again carries on from here, and `xpkg rollback` goes back"
             }

@@ -4,6 +4,7 @@ use super::{Key, RecordError};
 use crate::diagnostic::{Excerpt, counted, joined};
 use crate::oci::{Reference, Repository};
 use crate::package::{Kind, Requirement};
+use crate::version::Target;
 use crate::{Diagnostic, Failure};
 
 /// A check that failed before anything was written.
@@ -23,6 +24,8 @@ pub enum Refusal {
     Terminating(Key),
     #[error("`{package}` {objection}")]
     Incompatible { package: Repository, objection: String, is_detected: bool },
+    #[error("the lock is for Crossplane {0}, and the cluster runs 1.x")]
+    LockedForV2(Target),
     #[error("{dependant} is outside the lock and depends on `{package}`, which a digest pin would hide from it")]
     HiddenDependency { dependant: Key, package: Repository },
     #[error("{dependant} requires `{package}` at `{wanted}`, which {locked} is not")]
@@ -88,7 +91,9 @@ impl Diagnostic for Refusal {
             Self::OtherOwner { .. } => "lock the same version in both projects, and install the owner first",
             Self::Terminating(_) => "wait until it is gone",
             Self::Incompatible { is_detected: false, .. } => "give the version with `--crossplane-version`",
-            Self::Incompatible { .. } => "set `crossplane` in `xpkg.yaml` to the cluster's version and run `xpkg lock`",
+            Self::Incompatible { .. } | Self::LockedForV2(_) => {
+                "set `crossplane` in `xpkg.yaml` to the cluster's version and run `xpkg lock`"
+            }
             Self::HiddenDependency { .. } => "either add the dependant to this project, or use `pin: tag`",
             Self::BrokenDependant { .. } => "upgrade the dependant first, or add it to this project",
             Self::NoTagPin { .. } | Self::Cycle(_) => "use `pin: digest`",

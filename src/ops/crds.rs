@@ -9,8 +9,8 @@ use super::{CheckedLock, Result, Session};
 use crate::crds::{Definitions, NamedPackages, Naming};
 use crate::lint;
 use crate::oci::Reference;
-use crate::project::{Lock, Request};
-use crate::resolve::{self, Preferences};
+use crate::project::{Lock, Locked, Request};
+use crate::resolve::{self, Audit, Preferences};
 
 /// Options for [`get_crds`].
 #[derive(Clone, Debug, Default)]
@@ -60,6 +60,10 @@ pub async fn get_crds(session: &Session, options: &CrdOptions) -> Result<Vec<Pat
     let roots = named.dependencies.into_iter().chain(exact.into_iter().map(|(root, _)| root)).collect();
     let request = Request::new(roots, target.cloned());
     let checked = CheckedLock::solve(&client, &request, &preferences, &surroundings.policy()).await?;
+    if let Some(lock) = &preferences.previous {
+        let is_kept = |old: &&Locked| checked.lock().get(&old.package).is_some_and(|new| new.digest == old.digest);
+        Audit::of(&client, Vec::from_iter(lock.packages().iter().filter(is_kept)), lock.crossplane.as_ref()).await?;
+    }
 
     let mut definitions = Definitions::read(checked.client(), checked.lock(), sources).await?;
     if let Some(image) = &options.crossplane_image {

@@ -55,6 +55,8 @@ pub enum Error {
     UnnamedUnderPolicy { place: String },
     #[error("on Crossplane 1.x `{0}` runs an image whose registry is not known, so its signature cannot be checked")]
     UncheckedRuntime(Repository),
+    #[error("the DeploymentRuntimeConfig `{}` runs `{}`, and a trust policy needs a registry and a digest there", Excerpt(.config), Excerpt(.image))]
+    UnpinnedCustomRuntime { config: String, image: String },
     #[error("nothing says whose signature to require")]
     NoSigner,
     #[error("Crossplane {target} cannot parse `{constraint}`")]
@@ -100,7 +102,9 @@ impl Diagnostic for Error {
     fn failure(&self) -> Failure {
         match self {
             Self::Services(errors) => errors.last().map_or(Failure::Input, Diagnostic::failure),
-            Self::UnnamedUnderPolicy { .. } | Self::UncheckedRuntime(_) => Failure::Refused,
+            Self::UnnamedUnderPolicy { .. } | Self::UncheckedRuntime(_) | Self::UnpinnedCustomRuntime { .. } => {
+                Failure::Refused
+            }
             _ => self.wrapped().map_or(Failure::Input, Diagnostic::failure),
         }
     }
@@ -116,6 +120,9 @@ impl Diagnostic for Error {
                 "`xpkg push` publishes a package that you built; the policy does not apply outside the project's directory"
             }
             Self::UncheckedRuntime(_) => "give the cluster's version as `crossplane` in `xpkg.yaml`, and lock again",
+            Self::UnpinnedCustomRuntime { .. } => {
+                "write `HOST/PATH@sha256:...`, or give the image a rule with `unsigned: true`"
+            }
             Self::NoSigner => "give `--key`, or `--issuer` and `--subject`, or add `trust` to `xpkg.yaml`",
             Self::ConstraintDialect { .. } => "put a comma between the bounds",
             Self::NoCache => "name one with `--cache-dir`",

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::checked_lock::{Tags, fresh_lock_for_cluster};
-use super::{CheckedLock, Result, Session};
+use super::{CheckedLock, Result, Session, trust};
 use crate::Warning;
 use crate::cluster::Spec;
 use crate::cluster::export::{self, File, FluxSource, Format, Secrets};
@@ -44,9 +44,13 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<Export
     // Helm's values name each package by its tag, so there a moved tag changes what is installed.
     let tags = if options.format == Format::HelmValues { Tags::Compare } else { Tags::Ignore };
     let lock = fresh_lock_for_cluster(session, &project)?;
-    let checked = CheckedLock::of_fresh(&session.reader(&project), &project, lock, tags).await?;
+    let spec = Spec::new(&project, lock.clone(), session.mirror_overrides())?;
+    let client = session.reader(&project);
+    if !project.trust.is_empty() {
+        trust::enforce_on_custom_runtimes(&client, &project.trust, &export::custom_runtimes(&spec)).await?;
+    }
+    let checked = CheckedLock::of_fresh(&client, &project, lock, tags).await?;
 
-    let spec = Spec::new(&project, checked.lock().clone(), session.mirror_overrides())?;
     let mut verification = Vec::new();
     if options.verification {
         verification = export::verification(&spec, &project.trust, checked.verdicts())?;

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::checked_lock::{Tags, blame_file};
-use super::{CheckedLock, Result};
+use super::{CheckedLock, Result, trust};
 use crate::cluster::{Guard, GuardError, Proposal};
 use crate::project::Project;
 use crate::sign::{Policy, PolicyRecord};
@@ -14,17 +14,23 @@ pub(super) struct ProjectGuard<'a> {
 }
 
 impl ProjectGuard<'_> {
-    async fn check_lock(&self, Proposal { lock, reader, is_audited, recorded }: Proposal<'_>) -> Result<()> {
+    async fn check_lock(&self, proposal: Proposal<'_>) -> Result<()> {
+        let Proposal { owner, lock, custom_runtimes, reader, is_audited, mut recorded } = proposal;
         if lock.packages().is_empty() {
             return Ok(());
         }
         let policy = self.project.map_or_else(Policy::default, |project| project.trust.clone());
-        let recorded: Vec<_> =
-            recorded.into_iter().filter(|recorded| self.files_of(recorded.owner).is_none()).collect();
+        // Only a release replaces the record. For one package, files of the same name may be some other project's.
+        let at_hand = if recorded.is_empty() { None } else { PolicyRecord::of(&policy)? };
+        recorded.retain(|recorded| {
+            let is_replaced = owner == Some(recorded.owner) && self.files_of(recorded.owner).is_some();
+            !is_replaced && at_hand.as_ref() != Some(&recorded.policy)
+        });
         // Going back to a release must not need a registry for anything but its signatures.
         if is_audited && policy.is_empty() && recorded.is_empty() {
             return Ok(());
         }
+        trust::enforce_on_custom_runtimes(reader, &policy, custom_runtimes).await?;
         let tags = if is_audited { Tags::Ignore } else { Tags::Compare };
         let checked = CheckedLock::check(reader, lock.clone(), &policy, tags).await;
         let checked = checked.map_err(|error| match self.project {
@@ -34,7 +40,11 @@ impl ProjectGuard<'_> {
         for recorded in recorded {
             let text = format!("the trust policy that the project `{}` recorded in the cluster", recorded.owner);
             reader.reporter().status("Enforcing", &text);
-            checked.also_enforce(&recorded.policy.to_policy()?, &recorded.packages).await?;
+            let policy = recorded.policy.to_policy()?;
+            let mut guarded = custom_runtimes.to_vec();
+            guarded.retain(|runtime| recorded.packages.iter().any(|locked| locked.package == runtime.package));
+            trust::enforce_on_custom_runtimes(reader, &policy, &guarded).await?;
+            checked.also_enforce(&policy, &recorded.packages).await?;
         }
         Ok(())
     }

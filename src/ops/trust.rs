@@ -11,11 +11,12 @@ use indexmap::IndexSet;
 
 use super::{Error, Result};
 use crate::Reporter;
+use crate::cluster::CustomRuntime;
 use crate::diagnostic::counted;
 use crate::oci::{Client, Image, Reference};
 use crate::package::{self, Package, reference_for};
 use crate::project::Locked;
-use crate::sign::{self, Policy, Verdict, Verifier};
+use crate::sign::{self, Policy, Rule, Verdict, Verifier};
 use crate::version::Target;
 
 const IMAGES_AT_ONCE: usize = 64;
@@ -94,9 +95,32 @@ pub(super) async fn enforce(
     Ok(judge(policy, images, target).await?.report(reporter))
 }
 
+/// Judges the images that runtime configs run. The kubelet pulls each just as it is written, so no mirror
+/// applies, and only a digest can be trusted.
+pub(super) async fn enforce_on_custom_runtimes(
+    client: &Client,
+    policy: &Policy,
+    runtimes: &[CustomRuntime],
+) -> Result<()> {
+    if policy.is_empty() {
+        return Ok(());
+    }
+    let direct = client.with_only_mirrors([]);
+    let mut images = Vec::new();
+    let mut seen = IndexSet::new();
+    for CustomRuntime { config, image, .. } in runtimes.iter().filter(|runtime| seen.insert(&runtime.image)) {
+        match image.parse::<Reference>() {
+            Ok(image) if policy.rules_for(image.repository()).into_iter().any(Rule::allows_unsigned) => {}
+            Ok(image) if image.identifier().digest().is_some() => images.push((direct.image(&image)?, Role::Runtime)),
+            _ => return Err(Error::UnpinnedCustomRuntime { config: config.clone(), image: image.clone() }),
+        }
+    }
+    enforce(policy, &images, None, client.reporter().as_ref()).await.map(drop)
+}
+
 /// The error names every image that fails.
 pub(super) async fn judge(policy: &Policy, images: &[(Image, Role)], target: Option<&Target>) -> Result<Judgement> {
-    if policy.is_empty() {
+    if policy.is_empty() || images.is_empty() {
         return Ok(Judgement::default());
     }
     if let Some((image, _)) = images.iter().find(|(image, _)| image.repo.upstream_name().is_unnamed()) {

@@ -2,7 +2,7 @@
 
 use crate::Warning;
 use crate::diagnostic::Excerpt;
-use crate::yaml::{Document, Node};
+use crate::yaml::{Document, Node, is_secret_kind};
 
 /// A warning for each Secret with data in `document`, which never quotes the data.
 ///
@@ -27,7 +27,7 @@ pub(super) fn secret_warnings(document: &Document<'_>) -> Vec<Warning> {
 /// The API server leaves `kind` out of the items of a `SecretList`.
 fn find_secrets<'a, 'text>(node: &'a Node<'text>, in_secret_list: bool, found: &mut Vec<&'a Node<'text>>) {
     let kind = node.get("kind").and_then(Node::as_str);
-    if (in_secret_list || kind == Some("Secret")) && has_data(node) {
+    if (in_secret_list || kind.is_some_and(is_secret_kind)) && has_data(node) {
         found.push(node);
         return;
     }

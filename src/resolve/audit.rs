@@ -94,20 +94,29 @@ async fn explain_absence(client: &Client, locked: &Locked, image: Reference, err
     error
 }
 
-/// A locked tag that points elsewhere now, or that could not be read.
+/// A locked tag that points elsewhere now, is gone, or could not be read.
 #[derive(Debug)]
 pub(crate) struct MovedTag {
     pub package: Repository,
     pub tag: Tag,
     pub locked: Digest,
-    pub now: Result<Digest, oci::Error>,
+    pub now: Result<Option<Digest>, oci::Error>,
 }
 
 impl MovedTag {
     pub fn warning(&self) -> Warning {
         let Self { package, tag, locked, now } = self;
         match now {
-            Ok(now) => {
+            Ok(None) => {
+                let message = format!(
+                    "there is no tag `{package}:{tag}`, so nothing shows that {} is that version",
+                    locked.short()
+                );
+                Warning::new(message).with_hint(format!(
+                    "the tag was deleted or the lock edited; `xpkg lock --upgrade {package}` takes one that exists"
+                ))
+            }
+            Ok(Some(now)) => {
                 let (now, locked) = (now.short(), locked.short());
                 let message =
                     format!("the tag `{package}:{tag}` has moved: it now points at {now}, and the lock keeps {locked}");
@@ -129,7 +138,7 @@ pub(crate) async fn moved_tags<'a>(client: &Client, packages: impl IntoIterator<
 async fn moved_tag(client: &Client, locked: &Locked) -> Option<MovedTag> {
     let tag = locked.tag()?.clone();
     let now = match async { client.repo(&locked.package)?.digest_of(&Identifier::Tag(tag.clone())).await }.await {
-        Ok(Some(now)) if now != locked.digest => Ok(now),
+        Ok(now) if now != Some(locked.digest) => Ok(now),
         Err(error) if !client.is_offline() => Err(error),
         _ => return None,
     };

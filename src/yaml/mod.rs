@@ -16,7 +16,7 @@ mod write;
 pub use document::Document;
 pub(crate) use edit::Editor;
 pub use node::Node;
-pub(crate) use secrets::Redaction;
+pub(crate) use secrets::{Redaction, is_ordinary_key, is_secret_kind, names_credential};
 pub use source::Source;
 pub(crate) use source::{Chunk, Extent, MAX_SIZE};
 pub(crate) use write::to_unescaped_string;

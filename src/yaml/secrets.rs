@@ -14,6 +14,8 @@ use super::load::{MAX_VALUES, events};
 const MASK: &str = "***";
 /// The kinds that have a `data` field with nothing secret in it.
 const PUBLIC_DATA_KINDS: [&str; 2] = ["ConfigMap", "EnvironmentConfig"];
+/// The kinds that set a package's environment, where a token may go by any name.
+const RUNTIME_KINDS: [&str; 2] = ["DeploymentRuntimeConfig", "ControllerConfig"];
 
 /// Runs of letters and digits, so that quotes, escapes and a missing space make no difference.
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -25,29 +27,43 @@ fn resembles(word: &str, lowercase: &str) -> bool {
     word.len().abs_diff(lowercase.len()) <= 1 && strsim::osa_distance(&word.to_ascii_lowercase(), lowercase) <= 1
 }
 
-fn has_data_key(text: &str) -> bool {
-    text.match_indices("data").any(|(start, key)| {
+/// Whether a `kind` is Secret, or a mistyped one.
+pub(crate) fn is_secret_kind(kind: &str) -> bool {
+    resembles(kind, "secret")
+}
+
+/// Whether an environment variable is named as credentials are, such as `API_TOKEN`.
+pub(crate) fn names_credential(variable: &str) -> bool {
+    const ENDINGS: [&str; 6] = ["token", "password", "passwd", "secret", "key", "credentials"];
+    let variable = variable.to_ascii_lowercase();
+    ENDINGS.iter().any(|ending| variable.ends_with(ending))
+}
+
+fn has_key(text: &str, key: &str) -> bool {
+    text.match_indices(key).any(|(start, key)| {
         let is_suffix = text[..start].ends_with(|previous: char| previous.is_ascii_alphanumeric());
         !is_suffix && text[start + key.len()..].trim_start_matches(['"', '\'', '\\', ' ']).starts_with(':')
     })
 }
 
-/// Whether text has `kind: Secret` or one of a Secret's two fields, at any depth. It need not parse.
+/// Whether text has `kind: Secret`, one of a Secret's two fields, or an environment that may hold a
+/// credential, at any depth. It need not parse.
 pub(super) fn mentions_secret(text: &str) -> bool {
     let mut has_public_kind = false;
     let mut previous = "";
     for word in words(text) {
-        if resembles(word, "stringdata") || (resembles(word, "secret") && resembles(previous, "kind")) {
+        if resembles(word, "stringdata") || (is_secret_kind(word) && resembles(previous, "kind")) {
             return true;
         }
         has_public_kind |= previous == "kind" && PUBLIC_DATA_KINDS.contains(&word);
         previous = word;
     }
-    !has_public_kind && has_data_key(text)
+    let may_set_credential = |word| RUNTIME_KINDS.contains(&word) || names_credential(word);
+    (!has_public_kind && has_key(text, "data")) || (has_key(text, "env") && words(text).any(may_set_credential))
 }
 
 /// Whether a key looks like one. `{password:hunter2}`, which lacks a space, has the value in its key.
-pub(super) fn is_ordinary_key(key: &str) -> bool {
+pub(crate) fn is_ordinary_key(key: &str) -> bool {
     key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
 }
 

@@ -161,6 +161,63 @@ fn signed_metadata_vouches_for_a_runtime_image_that_it_names_by_digest() {
     }
 }
 
+fn runtime_config(name: &str, mut container: Value) -> Value {
+    container["name"] = "package-runtime".into();
+    let spec =
+        json!({"deploymentTemplate": {"spec": {"selector": {}, "template": {"spec": {"containers": [container]}}}}});
+    json!({"apiVersion": "pkg.crossplane.io/v1beta1", "kind": "DeploymentRuntimeConfig", "metadata": {"name": name}, "spec": spec})
+}
+
+#[test]
+fn the_image_in_a_runtime_config_must_pass_the_policy() {
+    let mut graph = Graph::new(&["provider-a:v1.0.0"]);
+    let digest = graph.publish("patched:v1.0.0", |package| package);
+    let sandbox = graph.want(&["provider-a=v1.0.0"]);
+    sign(sandbox, &["provider-a:v1.0.0"]);
+    let registry = need!(serve(sandbox, "upstream", "r.test"));
+    let patched = format!("{}/org/patched", registry.host);
+    let root_file = sandbox.read("xpkg.yaml") + "resources: [config.yaml]\n";
+    let export = |rule: &str, image: String| {
+        let trust = format!("trust: [{{prefix: r.test, key: cosign.pub}}, {{prefix: '{patched}', {rule}}}]");
+        sandbox.write("xpkg.yaml", format!("{root_file}{trust}"));
+        sandbox.write("config.yaml", runtime_config("default", json!({"image": image})).to_string());
+        sandbox.xpkg("lock").ok();
+        sandbox.xpkg("export")
+    };
+    let (by_tag, by_digest) = (format!("{patched}:v1.0.0"), format!("{patched}@{digest}"));
+    export("key: cosign.pub", by_digest.clone()).exits(1).reports("it has no signature").never_says("Trusted");
+    export("unsigned: true", by_tag.clone()).ok();
+    sandbox.xpkg(&format!("sign {by_tag} --key cosign.key")).ok();
+    export("key: cosign.pub", by_tag).exits(1).reports("needs a registry and a digest");
+    export("key: cosign.pub", by_digest).ok().reports("Trusted 1 runtime image");
+}
+
+#[test]
+fn a_locked_version_that_has_no_tag_is_named_and_never_reaches_the_chart() {
+    let graph = Graph::new(&["a:v1.0.0"]);
+    let sandbox = graph.want(&["a=^v1"]);
+    append(sandbox, "xpkg.yaml", "pin: tag\n");
+    sandbox.xpkg("lock").ok();
+    sandbox.write("xpkg.lock", sandbox.read("xpkg.lock").replace("v1.0.0", "v1.5.0"));
+    for command in ["lock", "sbom", "mirror --to oci:out"] {
+        sandbox.xpkg(command).ok().reports("there is no tag `r.test/org/a:v1.5.0`");
+    }
+    sandbox.xpkg("export --format helm-values").exits(1).reports("whose tag has moved or is gone");
+}
+
+#[test]
+fn get_crds_refuses_an_edited_lock_beside_the_metadata() {
+    let graph = Graph::new(&["provider-a:v1.0.0"]);
+    let sandbox = &graph.sandbox;
+    let spec = json!({"dependsOn": [{"provider": "r.test/org/provider-a", "version": "v1.0.0"}]});
+    let meta = json!({"apiVersion": "meta.pkg.crossplane.io/v1", "kind": "Configuration", "metadata": {"name": "top"}, "spec": spec});
+    sandbox.write("crossplane.yaml", meta.to_string());
+    sandbox.xpkg("lock").ok();
+    sandbox.xpkg("get-crds crossplane.yaml").ok();
+    sandbox.write("xpkg.lock", sandbox.read("xpkg.lock").replace("kind: Provider", "kind: Function"));
+    sandbox.xpkg("get-crds crossplane.yaml").exits(1).reports("kind");
+}
+
 #[test]
 fn a_runtime_image_that_cannot_be_pinned_fails_a_policy() {
     let graph = provider_with_runtime(|_| "org/controller:v1".into());
@@ -328,7 +385,18 @@ fn an_export_holds_no_secret_until_it_is_told_to() {
     sandbox.xpkg("lock").ok();
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"password": "hunter2"}});
     let wrapped = json!({"apiVersion": "kubernetes.crossplane.io/v1alpha2", "kind": "Object", "metadata": {"name": "login"}, "spec": {"forProvider": {"manifest": secret}}});
-    for (resource, file) in [(&secret, "configs"), (&wrapped, "resources")] {
+    let mut mistyped = secret.clone();
+    mistyped["kind"] = "Secert".into();
+    let with_variable = |name, value| runtime_config("login", json!({"env": [{"name": name, "value": value}]}));
+    sandbox.write("resources.yaml", with_variable("GOOGLE_APPLICATION_CREDENTIALS", "/run/login.json").to_string());
+    sandbox.xpkg("export").ok().prints("/run/login.json");
+    for (resource, file) in [
+        (secret, "configs"),
+        (wrapped, "resources"),
+        (mistyped, "configs"),
+        (with_variable("API_TOKEN", "hunter2"), "configs"),
+        (with_variable("HTTPS_PROXY", "http://ci:hunter2@proxy.test"), "configs"),
+    ] {
         sandbox.write("resources.yaml", resource.to_string());
         for format in ["yaml", "argocd", "flux", "k3d", "flux --json", "flux --output out"] {
             let export = |flags: &str| sandbox.xpkg(&format!("export --format {format} {flags}"));

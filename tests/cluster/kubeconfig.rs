@@ -51,6 +51,11 @@ fn a_syntax_error_gives_only_its_line_and_column() {
 }
 
 #[test]
+fn a_token_with_a_line_end_is_named_and_not_quoted() {
+    status(SERVER, r#"token: "hunter2\n""#).exits(2).reports("`token` is not");
+}
+
+#[test]
 fn a_value_of_the_wrong_type_is_not_quoted() {
     status(SERVER, "exec: {command: sh, interactiveMode: hunter2}").exits(2).reports("malformed at line 7, column");
 }

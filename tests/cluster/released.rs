@@ -56,7 +56,7 @@ fn installing_the_same_files_writes_nothing() {
 fn rollback_restores_the_packages_options_resources_and_mirror() {
     let cluster = need!(released());
     let first = cluster.record("xpkg.shop.1");
-    cluster.xpkg("rollback --project shop").ok().reports("Restoring release 1");
+    cluster.xpkg_elsewhere("rollback --project shop").ok().reports("Restoring release 1");
     cluster.assert_runs(STORAGE, text(&first["spec"]["lock"]["packages"][1]["digest"]));
     assert_eq!(cluster.package(STORAGE)["spec"]["revisionHistoryLimit"], 3);
     assert_eq!(live_token(&cluster), "first-token");
@@ -75,6 +75,6 @@ fn a_new_release_moves_the_earlier_ones_resources_into_secrets() {
     cluster.xpkg("install").ok();
     assert!(!cluster.public_history().contains("-token"));
     assert_eq!(cluster.history_in(SECRETS), ["xpkg.shop.1", "xpkg.shop.2", "xpkg.shop.3"]);
-    cluster.xpkg("rollback 1 --project shop").ok();
+    cluster.xpkg_elsewhere("rollback 1 --project shop").ok();
     assert_eq!(live_token(&cluster), "first-token");
 }

@@ -22,7 +22,7 @@ pub(super) fn values(spec: &Spec, desired: &Desired, options: &Options) -> Resul
     }
     for package in &options.moved_tags {
         let remedy = "the chart would install what the tag has now; lock that with `--upgrade`, or use `--format yaml`";
-        refuse(format!("the locked digest of `{package}`, whose tag has moved"), remedy);
+        refuse(format!("the locked digest of `{package}`, whose tag has moved or is gone"), remedy);
     }
     let extras = [
         ("mirrors", !spec.mirrors().is_empty()),

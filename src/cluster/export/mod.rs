@@ -14,7 +14,7 @@ pub use self::flux::FluxSource;
 pub use self::secrets::Secrets;
 pub(crate) use self::verification::verification;
 use super::kube::object::Object;
-use super::plan::desired::{Desired, Member};
+use super::plan::desired::{CustomRuntime, Desired, Member};
 use super::spec::Stage;
 use super::state::crossplane::Crossplane;
 use super::state::live::Live;
@@ -104,13 +104,21 @@ fn inexpressible(format: &'static str, what: impl Into<String>, remedy: &'static
     Refusal::Inexpressible { format, what: what.into(), remedy }
 }
 
+fn in_empty_cluster(spec: &Spec, target: Option<Target>) -> Desired {
+    Desired::new(spec, &Live::new(Crossplane::of_version(target), []), |_| true)
+}
+
+/// The images that a spec's own runtime configs would run.
+pub(crate) fn custom_runtimes(spec: &Spec) -> Vec<CustomRuntime> {
+    in_empty_cluster(spec, None).custom_runtimes
+}
+
 /// Writes a spec in one format. The same spec always gives the same bytes.
 pub(crate) fn export(mut spec: Spec, options: &Options) -> Result<Export> {
-    let mut warnings = secrets::apply(&mut spec, options.secrets)?;
-    let spec = &spec;
     let target = options.crossplane.clone().or(spec.lock.crossplane.clone());
-    let live = Live::new(Crossplane::of_version(target.clone()), []);
-    let desired = Desired::new(spec, &live, |_| true);
+    let mut desired = in_empty_cluster(&spec, target.clone());
+    let mut warnings = secrets::apply(&mut spec, &mut desired, options.secrets)?;
+    let spec = &spec;
     let mut refusals = desired.refusals.clone();
     for locked in spec.lock.packages() {
         let package = locked.package.clone();

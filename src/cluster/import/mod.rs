@@ -108,6 +108,13 @@ impl Installation {
             let warning = Warning::new("an ImageConfig verifies signatures, and that was not imported");
             warnings.push(warning.with_hint("say the same under `trust` in `xpkg.yaml`"));
         }
+        if packages.iter().any(|(found, _)| found.installing_project() == Some(&project.name)) {
+            let message = format!(
+                "the project `{}` is in this cluster, and its `trust` and `resources` were not imported",
+                project.name
+            );
+            warnings.push(Warning::new(message).with_hint("if it has any, copy them from its own `xpkg.yaml`"));
+        }
         let lock = Lock::new(&project.request(), Resolution::default(), lock.packages().to_vec());
         Ok(Imported { project, lock, warnings })
     }

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use crate::Diagnostic;
-use crate::cluster::Result;
 use crate::cluster::plan::changeset::Changeset;
 use crate::cluster::state::installed::Installed;
+use crate::cluster::{CustomRuntime, Error, Result};
 use crate::oci::Client;
 use crate::project::{Graph, Lock, Locked};
 use crate::sign::PolicyRecord;
@@ -31,7 +31,10 @@ pub(crate) trait Guard: Sync {
 
 /// The packages that a change would leave in a cluster.
 pub(crate) struct Proposal<'a> {
+    /// The project whose release this is, if it is one.
+    pub owner: Option<&'a str>,
     pub lock: &'a Lock,
+    pub custom_runtimes: &'a [CustomRuntime],
     /// Reads each package from where the cluster would pull it, unless a mirror says otherwise.
     pub reader: &'a Client,
     /// Whether the entries are known to match their packages: they were solved just now, or an earlier release had them.
@@ -50,31 +53,43 @@ pub(crate) struct RecordedPolicy<'a> {
 impl<'a> Proposal<'a> {
     /// A lock whose CRDs alone are written, so that no project's package is touched.
     pub fn of_lock(lock: &'a Lock, reader: &'a Client) -> Self {
-        Self { lock, reader, is_audited: false, recorded: Vec::new() }
+        Self { owner: None, lock, custom_runtimes: &[], reader, is_audited: false, recorded: Vec::new() }
     }
 
     pub fn of_change(changeset: &'a Changeset, reader: &'a Client) -> Result<Self> {
         let lock = &changeset.spec.lock;
-        let Some(owner) = &changeset.spec.owner else {
-            return Ok(Self { lock, reader, is_audited: true, recorded: policies_of_other_projects(changeset)? });
-        };
+        let owner = changeset.spec.owner.as_deref();
         let history = &changeset.observed.history;
-        let mut recorded = Vec::new();
-        if let Some(policy) = history.latest().and_then(|release| release.policy()) {
+        let mut recorded = policies_of_other_projects(changeset)?;
+        if let (Some(owner), Some(policy)) = (owner, history.latest().and_then(|release| release.policy())) {
             recorded.push(RecordedPolicy { owner, policy: policy.clone(), packages: lock.packages().iter().collect() });
         }
-        Ok(Self { lock, reader, is_audited: history.releases().any(|release| release.lock() == lock), recorded })
+        let is_audited = owner.is_none() || history.releases().any(|release| release.lock() == lock);
+        Ok(Self { owner, lock, custom_runtimes: &changeset.desired.custom_runtimes, reader, is_audited, recorded })
     }
 }
 
-/// A package that is installed on its own may be some project's. That project's policy then guards
-/// it, and whatever it depends on.
+/// A package that is written may be in another project's lock. That project's policy then guards it,
+/// and whatever it depends on.
 fn policies_of_other_projects(changeset: &Changeset) -> Result<Vec<RecordedPolicy<'_>>> {
     let lock = &changeset.spec.lock;
     let graph = Graph::new(lock);
     let written: Vec<_> = changeset.desired.managed().map(|(member, _)| member).collect();
+    let others = &changeset.observed.history.others;
+    for found in written.iter().filter_map(|member| changeset.installed(member)) {
+        if let Some(owner) = found.installing_project()
+            && Some(owner) != changeset.spec.owner.as_deref()
+            && others.iter().all(|other| other.name != owner)
+        {
+            return Err(Error::NoHistory {
+                key: found.key(),
+                owner: owner.into(),
+                namespace: changeset.namespace().into(),
+            });
+        }
+    }
     let mut recorded = Vec::new();
-    for other in &changeset.observed.history.others {
+    for other in others {
         let is_labelled = |member| changeset.installed(member).and_then(Installed::owner) == Some(&other.name);
         let release = match other.newest() {
             Ok(release) => release,

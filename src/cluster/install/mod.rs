@@ -21,10 +21,10 @@ use super::state::live::Live;
 use super::state::observed::Observed;
 use super::state::release::{Release, State};
 use super::{Action, ChangePlan, Error, Health, PackageState, Result, Spec, preflight};
-use crate::Reporter;
 use crate::diagnostic::Excerpt;
 use crate::oci::Client;
 use crate::version::Target;
+use crate::{Reporter, Warning};
 
 /// The least time that `atomic` gives a rollback: a timeout too short for the change must not leave that half done.
 const TIME_TO_UNDO: Duration = Duration::from_mins(5);
@@ -171,7 +171,14 @@ impl Installer<'_> {
         if let Some(owner) = operation.owner() {
             // A rollback keeps today's policy, rather than that of the release which it restores.
             let recorded = history.latest().and_then(Release::policy);
-            spec.policy = self.guard.policy_to_record(owner, recorded).map_err(Error::Guard)?;
+            let policy = self.guard.policy_to_record(owner, recorded).map_err(Error::Guard)?;
+            let is_undo = matches!(operation, Operation::Undo { .. });
+            if policy.is_none() && recorded.is_some() && !is_undo {
+                let message = format!("this lifts the trust policy that the project `{owner}` recorded in the cluster");
+                self.reporter().warning(&Warning::new(message).with_hint("to keep it, add `trust` to `xpkg.yaml`"));
+            }
+            // If the change that failed had lifted the policy, undoing it brings that back.
+            spec.policy = policy.or(spec.policy.filter(|_| is_undo));
         }
         let observed = Observed::read(self.cluster, &spec, live, history).await?;
         let plan = preflight::check(self, ChangePlan::new(&spec, observed, &prune)).await?;

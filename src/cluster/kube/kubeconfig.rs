@@ -110,6 +110,13 @@ pub(super) async fn connect(access: &Access) -> Result<(kube::Client, String)> {
         Err(error) if error.is_absence() && !is_chosen => kube::Config::incluster().map_err(|_| error)?,
         Err(error) => return Err(error),
     };
+    // `kube` panics at a token that cannot be a header. Only its serialised form shows the token.
+    if serde_json::json!(config.auth_info)["token"]
+        .as_str()
+        .is_some_and(|token| token.parse::<http::HeaderValue>().is_err())
+    {
+        return Err(invalid("token", HEADER_TEXT));
+    }
     config.connect_timeout = Some(Duration::from_secs(10));
     if access.user.is_some() {
         config.auth_info.impersonate = access.user.clone();

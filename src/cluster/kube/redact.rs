@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::collection::Collection;
 use crate::diagnostic::joined;
 use crate::json::Json;
+use crate::yaml::is_ordinary_key;
 
 const MASK: &str = "***";
 /// A shorter value is masked only where it is quoted, since it may also be a word of the message.
@@ -99,6 +100,9 @@ fn collect_values(value: &Value, values: &mut Vec<String>) {
         }
         Value::Object(fields) => {
             for (key, field) in fields {
+                if !is_ordinary_key(key) {
+                    values.push(key.clone());
+                }
                 let is_name = matches!(key.as_str(), "apiVersion" | "kind" | "name" | "namespace") && field.is_string();
                 if !is_name && key != super::object::OWNER {
                     collect_values(field, values);
@@ -134,6 +138,12 @@ mod tests {
     #[test]
     fn a_short_value_is_masked_only_where_it_is_quoted() {
         assert_eq!(mask("valid", r#"is invalid: Invalid value: "valid""#), r#"is invalid: Invalid value: "***""#);
+    }
+
+    #[test]
+    fn a_value_that_became_a_key_is_masked() {
+        let object = json!({"env": [{"name": "T", "value:hunter2": null}]});
+        assert_eq!(masked("env[0].value:hunter2: field not declared", &object), "env[0].***: field not declared");
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::cluster::{Refusal, Spec};
 use crate::image_config::{self, BASE, PINS};
 use crate::mirror;
 use crate::oci::{Mirrors, Reference, Repository};
-use crate::package::{Requirement, default_object_name};
+use crate::package::{Kind, Requirement, default_object_name};
 use crate::project::{Graph, Locked, NameRef, PackageOptions, Pin};
 
 /// What the names of objects start with when no project owns them.
@@ -33,6 +33,16 @@ pub(crate) struct Member {
     pub wave: usize,
 }
 
+/// An image that a runtime config runs in place of a package's own.
+#[derive(Clone)]
+pub(crate) struct CustomRuntime {
+    pub package: Repository,
+    /// The name of the DeploymentRuntimeConfig.
+    pub config: String,
+    /// As it is written there. No ImageConfig rewrites it.
+    pub image: String,
+}
+
 /// The packages and configs that a spec asks of one cluster, and what stands in their way.
 #[derive(Clone, Default)]
 pub(crate) struct Desired {
@@ -44,6 +54,7 @@ pub(crate) struct Desired {
     pub leftovers: Vec<Key>,
     /// The live configs of ours that nothing needs any more.
     pub obsolete: Vec<Value>,
+    pub custom_runtimes: Vec<CustomRuntime>,
     pub refusals: Vec<Refusal>,
 }
 
@@ -60,6 +71,10 @@ impl Desired {
     pub fn new(spec: &Spec, live: &Live, stays: impl Fn(&Key) -> bool) -> Self {
         let mirrors = Mirrors::default().or(spec.mirrors().into_iter().map(|mirror| mirror.rule));
         let mut builder = Builder { spec, live, graph: Graph::new(&spec.lock), mirrors, desired: Self::default() };
+        // Such a lock pins none of the separate images that 1.x runs, so nothing has checked or mirrored them.
+        if let Some(target) = spec.lock.crossplane.as_ref().filter(|target| live.crossplane.is_v1 && !target.is_v1()) {
+            builder.refuse(Refusal::LockedForV2(target.clone()));
+        }
         let (mut waves, cyclic) = builder.graph.waves();
         waves.push(cyclic);
         if spec.pin == Pin::Tag
@@ -254,7 +269,10 @@ impl<'a> Builder<'a> {
         let key = Key { api_version: PACKAGES.into(), kind: locked.kind.to_string(), namespace: String::new(), name };
         let foreign = installed.filter(|found| self.leaves_alone(locked, *found));
         let source = foreign.map_or_else(|| self.source(locked, installed), |found| found.source().into());
-        let pulls = self.pulled(&locked.reference(), &source, rules);
+        // Another project's other version is refused already, and no rewrite is to blame for it.
+        let is_other_version = foreign.and_then(Installed::pinned_digest).is_some_and(|digest| digest != locked.digest);
+        let pulls =
+            if is_other_version { locked.reference() } else { self.pulled(&locked.reference(), &source, rules) };
         let mut member = Member { locked: locked.clone(), key, source, pulls, runtime: None, object: None, wave };
         if foreign.is_none() {
             let rewritten = image_config::rewrite(rules, &member.source).parse::<Reference>();
@@ -295,20 +313,22 @@ impl<'a> Builder<'a> {
         let copied = current.and_then(find).and_then(|config| config.annotation(BASE));
         let chosen = options.runtime_config_ref.as_ref().map(|chosen| chosen.name.as_str());
         let base = chosen.or(copied).or(current).unwrap_or("default").to_owned();
-        if live.crossplane.is_v1
+        if let Some(image) = find(&base).and_then(image_config::image_in) {
+            if member.locked.kind != Kind::Configuration {
+                let package = member.locked.package.clone();
+                self.desired.custom_runtimes.push(CustomRuntime { package, config: base.clone(), image: image.into() });
+            }
+        } else if live.crossplane.is_v1
             && let Some(image) = &member.locked.runtime
         {
             let pulls = self.pulled(image, &image.to_string(), rules);
             let secret = image_config::pull_secret(rules, &pulls.to_string());
-            if let Some(config) =
-                image_config::runtime_config(self.prefix(), (&base, find(&base)), &pulls.to_string(), secret)
-            {
-                options.runtime_config_ref = Some(NameRef::new(config.name()));
-                member.runtime = Some(pulls);
-                self.desired.configs.retain(|other| other.name() != config.name());
-                self.desired.configs.push(config);
-                return None;
-            }
+            let config = image_config::runtime_config(self.prefix(), (&base, find(&base)), &pulls.to_string(), secret);
+            options.runtime_config_ref = Some(NameRef::new(config.name()));
+            member.runtime = Some(pulls);
+            self.desired.configs.retain(|other| other.name() != config.name());
+            self.desired.configs.push(config);
+            return None;
         }
         // Pointing the package at the copy made xpkg the manager of `runtimeConfigRef`. If xpkg now left the
         // field out, the server would drop it, so it goes on writing the name that was there before.

@@ -100,6 +100,12 @@ impl<'a> Installed<'a> {
         self.object.label(OWNER)
     }
 
+    /// Its owner, if that wrote it by an install. An export carries the same label, but leaves no release.
+    pub fn installing_project(self) -> Option<&'a str> {
+        let mut managers = self.object.list_at("/metadata/managedFields").iter().map(|fields| fields["manager"].text());
+        self.owner().filter(|owner| managers.any(|manager| manager.strip_prefix("xpkg/") == Some(owner)))
+    }
+
     /// Whether Crossplane resolves its dependencies, and so enters it in the Lock.
     pub fn resolves(self) -> bool {
         self.object["spec"]["skipDependencyResolution"] != true

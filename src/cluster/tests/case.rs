@@ -40,6 +40,7 @@ const GROUP: &str = "example.org";
 pub struct Case {
     pin: Pin,
     lock: Vec<Package>,
+    locked_for: Option<String>,
     mirrors: Vec<Value>,
     resources: Vec<Value>,
     bulk: usize,
@@ -245,6 +246,7 @@ impl Case {
         }
         let lock = json!({
             "version": 1,
+            "crossplane": self.locked_for,
             "roots": Vec::from_iter(packages.iter().map(root)),
             "packages": Vec::from_iter(packages.iter().map(|package| package.locked())),
         });

@@ -3,6 +3,7 @@
 # The project, `shop`:
 #   pin, mirrors, resources   As in a spec
 #   lock                      Its packages, all of them roots
+#   lockedFor                 The Crossplane version that the lock is for
 #   bulk                      Adds a ConfigMap with this many random bytes, in hex
 #   prune, activate           The flags of `install`
 #   exportHelmValues          Exports in place of installing
@@ -140,6 +141,14 @@ a package of another project is not moved:
   expect: |
     keep Provider `db`
     refused: Provider `db` belongs to the project `base`, which has it as `r.test/db:v1.0.0@sha256:1111111111111111111111111111111111111111111111111111111111111111`; this one locks v2.0.0
+
+a lock for 2.x is refused on 1.x:
+  lock: [{package: r.test/db:v1.0.0}]
+  lockedFor: v2.3.4
+  crossplane: v1.20.11
+  expect: |
+    create Provider `db` r.test/db:v1.0.0@sha256:111111111111
+    refused: the lock is for Crossplane v2.3.4, and the cluster runs 1.x
 
 a package that is being deleted is refused:
   lock: [{package: r.test/db:v1.0.0}]

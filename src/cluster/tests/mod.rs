@@ -35,7 +35,7 @@ macro_rules! refusals {
 refusals! {
     Duplicate, WrongKind, NameTaken, OtherOwner, Terminating, Incompatible, HiddenDependency, BrokenDependant, NoTagPin,
     Cycle, InactiveDependency, BadRewrite, ConflictingRewrite, ListedInChart, Unreachable, Clash, UnknownType, Rejected,
-    StoredVersion, Abandoned, Instances, Needed, UnknownDependant, TooLarge, Inexpressible
+    StoredVersion, Abandoned, Instances, Needed, UnknownDependant, TooLarge, Inexpressible, LockedForV2
 }
 
 #[test]

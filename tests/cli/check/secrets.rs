@@ -85,6 +85,14 @@ fn what_a_stray_separator_cuts_off_is_masked() {
 }
 
 #[test]
+fn the_environment_of_a_runtime_config_is_masked() {
+    let start =
+        "apiVersion: pkg.crossplane.io/v1beta1\nkind: DeploymentRuntimeConfig\nenv:\n- name: A\n  value: hunter2\n";
+    assert_masked(&format!("{start}  value: hunter2\n"), "duplicate-key");
+    assert_masked(&format!("{start} value: hunter2\n"), "malformed");
+}
+
+#[test]
 fn a_secret_in_a_list_is_masked() {
     let items = "- {apiVersion: v1, kind: ConfigMap}\n- {apiVersion: v1, kind: Secret, data: {a: hunter2, a: hunter2}}";
     assert_masked(&format!("apiVersion: v1\nkind: List\nitems:\n{items}"), "duplicate-key");

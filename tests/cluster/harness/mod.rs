@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use self::api::{Api, BETA, CONFIG_MAPS, CRDS, DEPLOYMENTS, PKG, SECRETS, TOKEN, items, name, text};
 use crate::support::fixture::{Layout, Package};
 use crate::support::registry::{Registry, free_port};
-use crate::support::{Sandbox, parts};
+use crate::support::{Run, Sandbox, parts};
 
 pub struct Cluster {
     pub api: Api,
@@ -200,6 +200,11 @@ impl Cluster {
     /// A repository in this cluster's registry.
     pub fn repo(&self, name: &str) -> String {
         format!("{}/acme/{name}", self.registry.host)
+    }
+
+    /// Runs a command where there is neither a root file nor a key. `@` stands for the start of a package's name.
+    pub fn xpkg_elsewhere(&self, arguments: &str) -> Run {
+        Run::of(self.xpkg_command(&arguments.replace('@', &self.repo(""))).current_dir(self.path("../tmp")))
     }
 
     /// Publishes packages as `acme/NAME:TAG`, and gives their digests.
