@@ -20,6 +20,8 @@ use crate::files::{self, AtPath, AtomicFile, Readers};
 
 const CONTENT: &str = "content-v1";
 const ANSWERS: &str = "answers-v1";
+/// Opening an entry of this size costs more than reading it, so it is read once for the check and the use.
+const SMALL: u64 = 16 << 10;
 
 /// The cache directory.
 #[derive(Clone, Debug)]
@@ -77,7 +79,10 @@ impl Cache {
 
     fn content(&self, digest: Digest) -> Option<Content> {
         let path = self.content_path(digest);
-        let content = Content::of_file(&path).ok()?;
+        let mut content = Content::of_file(&path).ok()?;
+        if content.length() <= SMALL {
+            content = Content::Memory(content.bytes(SMALL).ok()?);
+        }
         if content.digest().ok()? != digest {
             let _ = fs::remove_file(&path);
             return None;
