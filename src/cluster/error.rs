@@ -63,7 +63,7 @@ pub enum Error {
     #[error("the project `{owner}` has no earlier release that was deployed in this cluster")]
     NoEarlierRelease { owner: String },
     #[error("{key} belongs to the project `{}`, whose trust policy is unknown: the namespace `{namespace}` has no release of it", Excerpt(.owner))]
-    NoHistory { key: Key, owner: String, namespace: String },
+    NoHistory { key: Box<Key>, owner: String, namespace: String },
     #[error("{key} failed: {}", Excerpt(.message))]
     Failed { key: Key, message: String },
     #[error("timed out after {}:\n  {}", humantime::format_duration(*.after), joined(.waiting, "\n  "))]

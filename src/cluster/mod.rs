@@ -41,8 +41,8 @@ pub use self::state::installed::{Health, PackageState};
 pub use self::state::release::{RecordError, State};
 pub use self::status::problems::Problem;
 pub use error::Error;
-#[cfg(feature = "cli")]
 pub(crate) use plan::desired::CustomRuntime;
+#[cfg(feature = "cli")]
 pub(crate) use plan::short_reference;
 pub use plan::{Action, ApiChanges, ChangePlan, Step};
 pub use refusal::Refusal;

@@ -1,7 +1,7 @@
 //! Remembers temporary files, so that a process which must end at once can still remove them.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use parking_lot::Mutex;
 
@@ -25,7 +25,7 @@ pub(crate) fn create<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io
 pub(crate) fn remove_and_exit(code: u8) -> ! {
     let paths = PATHS.lock();
     for path in paths.iter() {
-        let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+        let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
     }
     std::process::exit(code.into())
 }

@@ -82,7 +82,7 @@ fn policies_of_other_projects(changeset: &Changeset) -> Result<Vec<RecordedPolic
             && others.iter().all(|other| other.name != owner)
         {
             return Err(Error::NoHistory {
-                key: found.key(),
+                key: found.key().into(),
                 owner: owner.into(),
                 namespace: changeset.namespace().into(),
             });

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use self::changeset::{Changeset, Prune};
 use self::desired::Member;
+#[cfg(feature = "cli")]
 pub(crate) use self::step::short_reference;
 pub use self::step::{Action, Step};
 use super::Spec;
